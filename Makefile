@@ -1,0 +1,35 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X main.version=$(VERSION)
+BINARY  := $(CURDIR)/bin/blackwatch
+
+.PHONY: build setup test demo bench lint clean
+
+build:
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/blackwatch
+
+# Installs etcd and Kubernetes once, into the user's cache directory.
+# BLACKWATCH_TEST_KUBERNETES=1.30, 1.34 or 1.37 picks a version;
+# BLACKWATCH_TEST_BINARIES=DIR uses your own programs.
+setup:
+	@go run ./test/setup
+
+# End-to-end tests mostly wait, so more run at once than there are cores.
+# -count=1, because go test cannot see that the binary has changed.
+test: build setup
+	BLACKWATCH_BINARY='$(BINARY)' go test -count=1 -parallel 16 -timeout 30m $(TESTFLAGS) ./...
+
+demo: build setup
+	@go run ./test/demo -binary '$(BINARY)'
+
+# For the flags: go run ./test/bench -h
+bench: build setup
+	@go run ./test/bench -binary '$(BINARY)' $(BENCHFLAGS)
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+
+clean:
+	rm -rf bin dist
+
+-include deploy/dist.mk
