@@ -13,6 +13,10 @@ const firstPort, portCount = 20000, 12000
 // reservations keeps the sockets from the garbage collector, which would close them.
 var reservations sync.Map
 
+// forking keeps StartProcess from forking while a port is tried: the child would
+// hold the trial listener open until its exec.
+var forking sync.Mutex
+
 // FreeAddress returns a loopback HOST:PORT on which nothing listens. It stays
 // ours until this program ends, so a server can stop and come back on it: other
 // programs that use this function skip a port whose UDP twin is bound.
@@ -28,6 +32,8 @@ func FreeAddress() (string, error) {
 }
 
 func reserve(address string) error {
+	forking.Lock()
+	defer forking.Unlock()
 	twin, err := net.ListenPacket("udp", address)
 	if err != nil {
 		return err

@@ -39,7 +39,9 @@ func StartProcess(cmd *exec.Cmd) (*Process, error) {
 		// The kernel's "parent" is the thread that forked, so keep that thread.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
+		forking.Lock()
 		err := cmd.Start()
+		forking.Unlock()
 		started <- err
 		if err == nil {
 			_ = cmd.Wait() // ExitCode has the outcome

@@ -1,10 +1,12 @@
 package controlplane
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A ProxyMode is what a Proxy does with connections.
@@ -49,7 +51,12 @@ func NewProxy(backend string) (*Proxy, error) {
 }
 
 func (p *Proxy) listen() (listener net.Listener, err error) {
-	if listener, err = net.Listen("tcp", p.Address); err != nil {
+	// A child between its fork and its exec still has the listener that we closed.
+	err = Poll(context.Background(), 10*time.Second, func(context.Context) (err error) {
+		listener, err = net.Listen("tcp", p.Address)
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("open the proxy's port: %w", err)
 	}
 	p.listener = listener
