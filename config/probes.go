@@ -1,0 +1,107 @@
+package config
+
+import "time"
+
+// Timing says how often a probe runs and how many results make a verdict.
+type Timing struct {
+	Interval         time.Duration  `yaml:"interval,omitempty"`
+	Timeout          time.Duration  `yaml:"timeout,omitempty"`
+	InitialDelay     *time.Duration `yaml:"initialDelay,omitempty"`
+	FailureThreshold int            `yaml:"failureThreshold,omitempty"`
+	SuccessThreshold int            `yaml:"successThreshold,omitempty"`
+}
+
+// Probe is one question asked of a cluster. Exactly one kind is set.
+type Probe struct {
+	Name   string `yaml:"name"`
+	Timing `yaml:",inline"`
+	// Schedule is a cron expression that replaces Interval while the probe succeeds.
+	Schedule string `yaml:"schedule,omitempty"`
+	// Condition is the health condition that the probe counts toward.
+	Condition string `yaml:"condition,omitempty"`
+	// In applies to endpoints, workloads and resources. Every other kind looks at the target.
+	In Place `yaml:"in,omitempty"`
+
+	APIServer       *APIServerProbe       `yaml:"apiserver,omitempty"`
+	Discovery       *DiscoveryProbe       `yaml:"discovery,omitempty"`
+	NodeLeases      *NodeLeasesProbe      `yaml:"nodeLeases,omitempty"`
+	ControllerLease *ControllerLeaseProbe `yaml:"controllerLease,omitempty"`
+	LeaseRenewal    *LeaseRenewalProbe    `yaml:"leaseRenewal,omitempty"`
+	Webhooks        *WebhooksProbe        `yaml:"webhooks,omitempty"`
+	Endpoints       *EndpointsProbe       `yaml:"endpoints,omitempty"`
+}
+
+// Kind returns the YAML key of the kind that is set.
+func (p Probe) Kind() string {
+	switch {
+	case p.APIServer != nil:
+		return "apiserver"
+	case p.Discovery != nil:
+		return "discovery"
+	case p.NodeLeases != nil:
+		return "nodeLeases"
+	case p.ControllerLease != nil:
+		return "controllerLease"
+	case p.LeaseRenewal != nil:
+		return "leaseRenewal"
+	case p.Webhooks != nil:
+		return "webhooks"
+	case p.Endpoints != nil:
+		return "endpoints"
+	}
+	return ""
+}
+
+// Path is one of the two ways to a target's apiserver.
+type Path string
+
+// The paths.
+const (
+	ViaInternal Path = "internal"
+	ViaExternal Path = "external"
+)
+
+// APIServerProbe asks /readyz on a fresh connection.
+type APIServerProbe struct {
+	Via Path `yaml:"via,omitempty"`
+}
+
+// DiscoveryProbe reads core discovery and each aggregated group's own document.
+type DiscoveryProbe struct {
+	// Require lists the groups whose failure is Black rather than Degraded.
+	Require []string `yaml:"require,omitempty"`
+}
+
+// NodeLeasesProbe asks whether kubelets are renewing their Leases.
+type NodeLeasesProbe struct {
+	// GracePeriod is kube-controller-manager's --node-monitor-grace-period. A node is silent after three quarters of it.
+	GracePeriod     time.Duration `yaml:"gracePeriod,omitempty"`
+	FailureFraction float64       `yaml:"failureFraction,omitempty"`
+	MinNodes        int           `yaml:"minNodes,omitempty"`
+	NodeSelector    string        `yaml:"nodeSelector,omitempty"`
+}
+
+// ControllerLeaseProbe asks whether a controller renews its leader Lease.
+type ControllerLeaseProbe struct {
+	Namespace  string        `yaml:"namespace,omitempty"`
+	Name       string        `yaml:"name"`
+	StaleAfter time.Duration `yaml:"staleAfter,omitempty"`
+}
+
+// LeaseRenewalProbe asks whether a Lease can be renewed within Budget.
+type LeaseRenewalProbe struct {
+	Namespace string        `yaml:"namespace,omitempty"`
+	Budget    time.Duration `yaml:"budget,omitempty"`
+}
+
+// WebhooksProbe sends a dry run through each admission and conversion webhook.
+type WebhooksProbe struct {
+	// Names limits the probe. Empty means every webhook.
+	Names []string `yaml:"names,omitempty"`
+}
+
+// EndpointsProbe asks whether a Service has a ready endpoint.
+type EndpointsProbe struct {
+	Namespace string `yaml:"namespace,omitempty"`
+	Service   string `yaml:"service"`
+}

@@ -1,0 +1,121 @@
+package config
+
+import "time"
+
+// Config is a whole configuration file, with every default filled in.
+type Config struct {
+	APIVersion     string          `yaml:"apiVersion"`
+	Kind           string          `yaml:"kind"`
+	Management     *Connection     `yaml:"management,omitempty"`
+	LeaderElection *LeaderElection `yaml:"leaderElection,omitempty"`
+	Notify         []Notify        `yaml:"notify,omitempty"`
+	Targets        []Target        `yaml:"targets"`
+
+	// Warnings name what is allowed but probably not meant.
+	Warnings []string `yaml:"-"`
+}
+
+// Connection is one path to an apiserver. With neither Kubeconfig nor Secret it uses the pod's service account.
+type Connection struct {
+	Kubeconfig string     `yaml:"kubeconfig,omitempty"`
+	Secret     *SecretKey `yaml:"secret,omitempty"`
+	Context    string     `yaml:"context,omitempty"`
+	Server     string     `yaml:"server,omitempty"`
+	ServerName string     `yaml:"serverName,omitempty"`
+	// QPS and Burst limit background requests; actions are never held back. Zero QPS means no limit.
+	QPS   float64 `yaml:"qps,omitempty"`
+	Burst int     `yaml:"burst,omitempty"`
+}
+
+// SecretKey names a kubeconfig kept in a Secret of the management cluster.
+type SecretKey struct {
+	Namespace string `yaml:"namespace,omitempty"`
+	Name      string `yaml:"name"`
+	Key       string `yaml:"key,omitempty"`
+}
+
+// LeaderElection names the Lease that decides which instance writes to API dependents.
+type LeaderElection struct {
+	Namespace     string        `yaml:"namespace"`
+	Name          string        `yaml:"name"`
+	LeaseDuration time.Duration `yaml:"leaseDuration,omitempty"`
+	RenewDeadline time.Duration `yaml:"renewDeadline,omitempty"`
+	RetryPeriod   time.Duration `yaml:"retryPeriod,omitempty"`
+}
+
+// Notify is one receiver of alerts. Exactly one of its URLs is set.
+type Notify struct {
+	Alertmanager string `yaml:"alertmanager,omitempty"`
+	Webhook      string `yaml:"webhook,omitempty"`
+	Heartbeat    string `yaml:"heartbeat,omitempty"`
+	// HeadersFile holds "Name: value" lines, read again for each request.
+	HeadersFile string `yaml:"headersFile,omitempty"`
+	// Interval is how often a heartbeat is sent, or firing alerts are sent again.
+	Interval time.Duration `yaml:"interval,omitempty"`
+}
+
+// Target is one control plane, or with Discover the pattern for many.
+type Target struct {
+	Name     string      `yaml:"name"`
+	Discover *Discover   `yaml:"discover,omitempty"`
+	Internal *Connection `yaml:"internal,omitempty"`
+	External *Connection `yaml:"external,omitempty"`
+	// Timing holds the defaults of the target's probes.
+	Timing `yaml:",inline"`
+
+	Probes        []Probe        `yaml:"probes"`
+	Dependents    []Dependent    `yaml:"dependents,omitempty"`
+	Zombies       *Zombies       `yaml:"zombies,omitempty"`
+	WebhookBypass *WebhookBypass `yaml:"webhookBypass,omitempty"`
+	Maintenance   []Window       `yaml:"maintenance,omitempty"`
+}
+
+// Discover finds targets in the management cluster. Exactly one of Gardener, Secrets and Services is set.
+// In a discovered target's names, selectors and addresses, {cluster} and {namespace} stand for its own.
+type Discover struct {
+	Gardener *GardenerDiscovery `yaml:"gardener,omitempty"`
+	Secrets  *SecretDiscovery   `yaml:"secrets,omitempty"`
+	Services []string           `yaml:"services,omitempty"`
+	// Namespaces limits the search. Empty means all.
+	Namespaces []string `yaml:"namespaces,omitempty"`
+}
+
+// GardenerDiscovery makes a target of each Gardener Cluster object.
+type GardenerDiscovery struct {
+	Selector string `yaml:"selector,omitempty"`
+}
+
+// SecretDiscovery makes a target of each kubeconfig Secret whose name fits the pattern Name.
+type SecretDiscovery struct {
+	Name     string `yaml:"name"`
+	Selector string `yaml:"selector,omitempty"`
+}
+
+// Zombies flags objects whose status nobody is updating.
+type Zombies struct {
+	DependsOn []string `yaml:"dependsOn"`
+	// Namespaces limits the marks. Empty means all.
+	Namespaces []string `yaml:"namespaces,omitempty"`
+}
+
+// WebhookBypass lets the control plane past the named webhooks while they are dead.
+type WebhookBypass struct {
+	Webhooks    []string      `yaml:"webhooks"`
+	MaxDuration time.Duration `yaml:"maxDuration,omitempty"`
+}
+
+// Window is a recurring period in which nothing new is done.
+type Window struct {
+	Schedule string        `yaml:"schedule"`
+	Duration time.Duration `yaml:"duration"`
+	TimeZone string        `yaml:"timeZone,omitempty"`
+}
+
+// Place is the cluster that an object lives in.
+type Place string
+
+// The places. A loaded config has one filled in wherever a Place applies.
+const (
+	InManagement Place = "management"
+	InTarget     Place = "target"
+)

@@ -1,0 +1,164 @@
+// Package kube connects to apiservers.
+//
+// A [Connection] follows rotating credentials, never retries behind its caller's back, bounds the size of replies
+// and, in a dry run, refuses to write. Clients built on it stay valid for its whole life.
+package kube
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// BaseURL is the address that requests are built with. A Connection replaces it with its current server.
+const BaseURL = "https://apiserver"
+
+var (
+	// ErrCredential marks a request that failed for want of a usable kubeconfig or credential of ours.
+	ErrCredential = errors.New("no usable credential")
+	// ErrReplyTooLarge marks a reply that was dropped rather than held in memory.
+	ErrReplyTooLarge = errors.New("the reply is too large")
+
+	errDryRun = errors.New("refusing to write in a dry run")
+)
+
+// A Source returns the current address and credentials. It is asked before every request, and returns the same
+// pointer for as long as nothing has changed.
+type Source func() (*rest.Config, error)
+
+// Options tune a Connection. The zero value has no rate limit and may write.
+type Options struct {
+	QPS    float64
+	Burst  int
+	DryRun bool
+}
+
+// A Connection is one path to an apiserver.
+type Connection struct {
+	*link
+	scope Scope
+}
+
+// link is what the differently scoped views of a Connection share.
+type link struct {
+	source  Source
+	dryRun  bool
+	limiter flowcontrol.RateLimiter
+	urgent  chan struct{}
+
+	client  func() kubernetes.Interface
+	dynamic func() dynamic.Interface
+
+	mu        sync.Mutex
+	current   *transport
+	closed    bool
+	resources map[[2]string]Resource
+	mirrors   map[mirrorKey]*sharedMirror
+}
+
+// Connect returns a Connection without dialling: a faulty source shows in the error of each request.
+func Connect(source Source, opts Options) *Connection {
+	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgent: make(chan struct{}, urgentSlots)}}
+	if opts.QPS > 0 {
+		c.limiter = flowcontrol.NewTokenBucketRateLimiter(float32(opts.QPS), max(opts.Burst, 1))
+	}
+	// Neither constructor can fail, since Config has a constant address and no credentials.
+	c.client = sync.OnceValue(func() kubernetes.Interface { return kubernetes.NewForConfigOrDie(c.Config()) })
+	c.dynamic = sync.OnceValue(func() dynamic.Interface { return dynamic.NewForConfigOrDie(c.Config()) })
+	return c
+}
+
+// For returns the Connection that config came from, or a new one for an ordinary config.
+// It lets the public packages take a plain *rest.Config and still share the daemon's connections.
+func For(config *rest.Config) *Connection {
+	if c, ok := config.Transport.(*Connection); ok {
+		return c
+	}
+	return Connect(func() (*rest.Config, error) { return config, nil }, Options{})
+}
+
+// Config returns a config whose requests go through the Connection.
+func (c *Connection) Config() *rest.Config {
+	return &rest.Config{Host: BaseURL, Transport: c, QPS: -1, UserAgent: userAgent, WarningHandler: rest.NoWarnings{}}
+}
+
+// Client returns the typed clients.
+func (c *Connection) Client() kubernetes.Interface { return c.client() }
+
+// Dynamic returns the dynamic client.
+func (c *Connection) Dynamic() dynamic.Interface { return c.dynamic() }
+
+// Current returns a copy of the real address and credentials, for callers that must dial by themselves.
+func (c *Connection) Current() (*rest.Config, error) {
+	config, err := c.source()
+	if err != nil {
+		return nil, credentialError(err)
+	}
+	return rest.CopyConfig(config), nil
+}
+
+// Fresh returns a Connection to the same apiserver that shares no socket with this one. The caller closes it.
+func (c *Connection) Fresh() *Connection {
+	return Connect(c.source, Options{DryRun: c.dryRun})
+}
+
+// Close drops the Connection's sockets as soon as the requests in flight have ended.
+func (c *Connection) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.retire(c.current)
+}
+
+// RoundTrip implements http.RoundTripper.
+func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := c.send(req)
+	if err != nil && req.Body != nil {
+		_ = req.Body.Close()
+	}
+	return resp, err
+}
+
+func (c *Connection) send(req *http.Request) (*http.Response, error) {
+	if c.dryRun && isWrite(req) {
+		return nil, errDryRun
+	}
+	done, err := c.admit(req.Context())
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+
+	t, err := c.acquire()
+	if err != nil {
+		return nil, credentialError(err)
+	}
+	resp, err := t.send(req)
+	if err != nil {
+		// A black-holed socket looks open for a long time. After a timeout, dial anew.
+		c.release(t, errors.Is(req.Context().Err(), context.DeadlineExceeded))
+		return nil, err
+	}
+	// With this header client-go retries until the deadline, and a 429 would come back as a timeout.
+	resp.Header.Del("Retry-After")
+	resp.Body = newBody(req, resp.Body, func() { c.release(t, false) })
+	return resp, nil
+}
+
+// Describe returns err's text without the request line that net/http puts before it.
+func Describe(err error) string {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer in time"
+	}
+	return err.Error()
+}

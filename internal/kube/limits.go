@@ -1,0 +1,90 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// maxReply is well above a page of the largest real objects, and small enough that a tenant cannot hurt us.
+	maxReply = 16 << 20
+	// maxObject is above what etcd will store.
+	maxObject = 4 << 20
+
+	urgentSlots = 32
+	// slotPatience stops requests that hang, in one namespace say, from keeping every slot.
+	slotPatience = time.Second
+)
+
+type (
+	urgentKey   struct{}
+	streamedKey struct{}
+)
+
+// Urgent marks requests that race the node grace period. They skip the rate limit and are bounded in number instead.
+func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
+
+// Streamed lifts the limit on the size of replies, for a caller that never holds one whole.
+func Streamed(ctx context.Context) context.Context {
+	return context.WithValue(ctx, streamedKey{}, true)
+}
+
+// admit waits for the request's turn.
+func (l *link) admit(ctx context.Context) (done func(), err error) {
+	if ctx.Value(urgentKey{}) == nil {
+		if l.limiter != nil {
+			err = l.limiter.Wait(ctx)
+		}
+		return func() {}, err
+	}
+	select {
+	case l.urgent <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	free := sync.OnceFunc(func() { <-l.urgent })
+	timer := time.AfterFunc(slotPatience, free)
+	return func() { timer.Stop(); free() }, nil
+}
+
+// isWrite reports whether req could change what the cluster stores.
+func isWrite(req *http.Request) bool {
+	switch req.Method {
+	case http.MethodGet, http.MethodHead:
+		return false
+	case http.MethodDelete:
+		return true // one with a body ignores ?dryRun
+	}
+	return req.URL.Query().Get("dryRun") != "All" && !strings.HasPrefix(req.URL.Path, "/apis/authorization.k8s.io/")
+}
+
+// body is a reply that ends in ErrReplyTooLarge past its limit, and tells when it is closed.
+type body struct {
+	io.ReadCloser
+	bounded bool
+	read    int
+	closed  func()
+}
+
+func newBody(req *http.Request, inner io.ReadCloser, closed func()) *body {
+	endless := req.URL.Query().Get("watch") == "true" || req.Context().Value(streamedKey{}) != nil
+	return &body{ReadCloser: inner, bounded: !endless, closed: sync.OnceFunc(closed)}
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += n; b.bounded && b.read > maxReply {
+		return 0, fmt.Errorf("%w: over %d MiB", ErrReplyTooLarge, maxReply>>20)
+	}
+	return n, err
+}
+
+func (b *body) Close() error {
+	defer b.closed()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,246 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+const (
+	pageSize = 500
+	// maxItems and maxPages end a list that a faulty or hostile server would continue for ever.
+	maxItems = 100_000
+	maxPages = 1000
+
+	acceptProtobuf = runtime.ContentTypeProtobuf + ", " + runtime.ContentTypeJSON
+	acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, " +
+		runtime.ContentTypeJSON + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, " + runtime.ContentTypeJSON
+)
+
+var errBadList = errors.New("the reply is not a list")
+
+// Query selects objects of one resource.
+type Query struct {
+	Resource  Resource
+	Namespace string // all if empty
+	Labels    string
+	Fields    string
+	// PageSize is 500 if zero. Lower it for kinds whose objects are large.
+	PageSize int
+}
+
+func (q Query) values() url.Values {
+	values := url.Values{}
+	if q.Labels != "" {
+		values.Set("labelSelector", q.Labels)
+	}
+	if q.Fields != "" {
+		values.Set("fieldSelector", q.Fields)
+	}
+	return values
+}
+
+// Listed describes a finished list.
+type Listed struct {
+	// First is the reply to the first page, without its body. The whole list is a snapshot of that moment.
+	First           Reply
+	ResourceVersion string
+}
+
+// List reads consistently, a page at a time, and calls each with one object at a time decoded from JSON into a T.
+func List[T any](ctx context.Context, c *Connection, q Query, each func(*T)) (Listed, error) {
+	return c.list(ctx, q, "", func(raw []byte, _ bool) error {
+		var item T
+		if err := json.Unmarshal(raw, &item); err != nil {
+			return err
+		}
+		each(&item)
+		return nil
+	})
+}
+
+// builtInType is a pointer to an API type with a protobuf encoding.
+type builtInType[T any] interface {
+	*T
+	Unmarshal([]byte) error
+}
+
+// ListBuiltIn is like List for a type from k8s.io/api, which travels as protobuf at a fraction of the cost.
+func ListBuiltIn[T any, P builtInType[T]](ctx context.Context, c *Connection, q Query, each func(*T)) (Listed, error) {
+	return c.list(ctx, q, acceptProtobuf, decodeBuiltIn[T, P](each))
+}
+
+// ListMetadata is like List, but the apiserver sends only the objects' metadata.
+func ListMetadata(ctx context.Context, c *Connection, q Query, each func(*metav1.PartialObjectMetadata)) (Listed, error) {
+	return c.list(ctx, q, acceptMetadata, decodeBuiltIn(each))
+}
+
+func decodeBuiltIn[T any, P builtInType[T]](each func(*T)) func([]byte, bool) error {
+	return func(raw []byte, protobuf bool) (err error) {
+		var item T
+		if protobuf {
+			err = P(&item).Unmarshal(raw)
+		} else {
+			err = json.Unmarshal(raw, &item)
+		}
+		if err == nil {
+			each(&item)
+		}
+		return err
+	}
+}
+
+func (c *Connection) list(ctx context.Context, q Query, accept string, each func(raw []byte, protobuf bool) error) (Listed, error) {
+	values := q.values()
+	if q.PageSize == 0 {
+		q.PageSize = pageSize
+	}
+	values.Set("limit", strconv.Itoa(q.PageSize))
+
+	items := 0
+	bounded := func(raw []byte, protobuf bool) error {
+		if items++; items > maxItems || len(raw) > maxObject {
+			return fmt.Errorf("%w: over %d objects, or one over %d MiB", ErrReplyTooLarge, maxItems, maxObject>>20)
+		}
+		return each(raw, protobuf)
+	}
+	var listed Listed
+	for page := range maxPages {
+		reply, err := c.Do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept})
+		if err != nil {
+			return listed, err
+		}
+		meta, err := splitList(reply.Body, bounded)
+		if err != nil {
+			return listed, fmt.Errorf("decode %s: %w", q.Resource, err)
+		}
+		if page == 0 {
+			reply.Body = nil
+			listed = Listed{First: reply, ResourceVersion: meta.ResourceVersion}
+		}
+		if meta.Continue == "" {
+			return listed, nil
+		}
+		values.Set("continue", meta.Continue)
+	}
+	return listed, fmt.Errorf("%w: over %d pages", ErrReplyTooLarge, maxPages)
+}
+
+// splitList hands over a list's items still encoded, so that only one is ever decoded at a time.
+func splitList(body []byte, each func(raw []byte, protobuf bool) error) (metav1.ListMeta, error) {
+	if raw, ok := unwrapProtobuf(body); ok {
+		return splitProtobufList(raw, each)
+	}
+	var (
+		meta    metav1.ListMeta
+		isList  bool
+		decoder = json.NewDecoder(bytes.NewReader(body))
+	)
+	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
+		return meta, errBadList
+	}
+	for decoder.More() {
+		key, err := decoder.Token()
+		switch {
+		case err != nil:
+		case key == "metadata":
+			err = decoder.Decode(&meta)
+		case key == "items":
+			isList, err = true, splitJSONItems(decoder, each)
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+		if err != nil {
+			return meta, err
+		}
+	}
+	// Without this, a proxy's "{}" would read as a cluster with no nodes.
+	if _, err := decoder.Token(); err != nil || !isList {
+		return meta, errBadList
+	}
+	return meta, nil
+}
+
+func splitJSONItems(decoder *json.Decoder, each func([]byte, bool) error) error {
+	open, err := decoder.Token()
+	if err != nil || open == nil {
+		return err
+	}
+	if open != json.Delim('[') {
+		return errBadList
+	}
+	for decoder.More() {
+		var item json.RawMessage
+		if err := decoder.Decode(&item); err != nil {
+			return err
+		}
+		if err := each(item, false); err != nil {
+			return err
+		}
+	}
+	_, err = decoder.Token()
+	return err
+}
+
+// Field numbers that every Kubernetes list, and the envelope around it, share.
+const (
+	listMetadataField protowire.Number = 1
+	listItemsField    protowire.Number = 2
+	envelopeRawField  protowire.Number = 2
+)
+
+func splitProtobufList(list []byte, each func([]byte, bool) error) (metav1.ListMeta, error) {
+	var meta metav1.ListMeta
+	err := eachField(list, func(field protowire.Number, value []byte) error {
+		switch field {
+		case listMetadataField:
+			return meta.Unmarshal(value)
+		case listItemsField:
+			return each(value, true)
+		}
+		return nil
+	})
+	return meta, err
+}
+
+// unwrapProtobuf returns the message inside Kubernetes' protobuf envelope, without copying it.
+func unwrapProtobuf(body []byte) (raw []byte, ok bool) {
+	envelope, ok := bytes.CutPrefix(body, []byte("k8s\x00"))
+	if !ok {
+		return nil, false
+	}
+	err := eachField(envelope, func(field protowire.Number, value []byte) error {
+		if field == envelopeRawField {
+			raw = value
+		}
+		return nil
+	})
+	return raw, err == nil && len(raw) > 0
+}
+
+// eachField walks a message whose fields are all length-delimited.
+func eachField(message []byte, each func(protowire.Number, []byte) error) error {
+	for len(message) > 0 {
+		field, wireType, n := protowire.ConsumeTag(message)
+		if n < 0 || wireType != protowire.BytesType {
+			return errBadList
+		}
+		value, m := protowire.ConsumeBytes(message[n:])
+		if m < 0 {
+			return errBadList
+		}
+		if err := each(field, value); err != nil {
+			return err
+		}
+		message = message[n+m:]
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package kube
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+)
+
+var errNotSynced = errors.New("not listed yet")
+
+// A Mirror keeps a few fields of some objects up to date through one watch.
+//
+// Unlike an informer it says when it is out of touch, never holds a whole object, and takes the result of our
+// own writes at once.
+type Mirror[T any] struct {
+	conn  *Connection
+	query Query
+	keep  func(raw []byte) (T, bool)
+	tried chan struct{}
+
+	mu          sync.Mutex
+	objects     map[string]map[string]mirrored[T] // by namespace and name
+	err         error
+	subscribers map[string]map[*func()]struct{} // by namespace
+}
+
+type mirrored[T any] struct {
+	resourceVersion string
+	value           T
+}
+
+// identity is the part of an object that a Mirror reads for itself.
+type identity struct {
+	Metadata struct{ Namespace, Name, ResourceVersion string }
+}
+
+// NewMirror returns a Mirror that is empty until [Mirror.Run]. The function keep cuts an object's JSON down to a T,
+// or returns false to leave it out.
+func NewMirror[T any](c *Connection, q Query, keep func(raw []byte) (T, bool)) *Mirror[T] {
+	return &Mirror[T]{
+		conn: c, query: q, keep: keep, tried: make(chan struct{}), err: errNotSynced,
+		objects:     map[string]map[string]mirrored[T]{},
+		subscribers: map[string]map[*func()]struct{}{},
+	}
+}
+
+// Tried is closed once the first list has ended, well or not.
+func (m *Mirror[T]) Tried() <-chan struct{} { return m.tried }
+
+// Err says why the Mirror may be out of date. It keeps what it last saw meanwhile.
+func (m *Mirror[T]) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
+// Get returns one object.
+func (m *Mirror[T]) Get(namespace, name string) (T, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	object, ok := m.objects[namespace][name]
+	return object.value, ok
+}
+
+// List returns the objects in a namespace, or in all if it is empty, ordered by namespace and name.
+func (m *Mirror[T]) List(namespace string) []T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	namespaces := []string{namespace}
+	if namespace == "" {
+		namespaces = slices.Sorted(maps.Keys(m.objects))
+	}
+	var values []T
+	for _, namespace := range namespaces {
+		for _, name := range slices.Sorted(maps.Keys(m.objects[namespace])) {
+			values = append(values, m.objects[namespace][name].value)
+		}
+	}
+	return values
+}
+
+// Subscribe calls changed, which must not block, after each change in a namespace (any, if it is empty) and
+// whenever the Mirror loses or regains touch.
+func (m *Mirror[T]) Subscribe(namespace string, changed func()) (cancel func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.subscribers[namespace] == nil {
+		m.subscribers[namespace] = map[*func()]struct{}{}
+	}
+	m.subscribers[namespace][&changed] = struct{}{}
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.subscribers[namespace], &changed)
+		if len(m.subscribers[namespace]) == 0 {
+			delete(m.subscribers, namespace)
+		}
+	}
+}
+
+// Put takes a newer version of an object that the Mirror has, such as the reply to a write, ahead of the watch.
+func (m *Mirror[T]) Put(raw []byte) {
+	var id identity
+	if json.Unmarshal(raw, &id) != nil {
+		return
+	}
+	value, keep := m.keep(raw)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// An object that has gone stays gone: no later event would remove it again.
+	if _, known := m.objects[id.Metadata.Namespace][id.Metadata.Name]; known {
+		m.store(id, value, keep)
+	}
+}
+
+// store records or removes an object, unless the Mirror has a later version.
+func (m *Mirror[T]) store(id identity, value T, keep bool) {
+	namespace, name, version := id.Metadata.Namespace, id.Metadata.Name, id.Metadata.ResourceVersion
+	if old, ok := m.objects[namespace][name]; ok && older(version, old.resourceVersion) {
+		return
+	}
+	if !keep {
+		delete(m.objects[namespace], name)
+		if len(m.objects[namespace]) == 0 {
+			delete(m.objects, namespace)
+		}
+		return
+	}
+	if m.objects[namespace] == nil {
+		m.objects[namespace] = map[string]mirrored[T]{}
+	}
+	m.objects[namespace][name] = mirrored[T]{version, value}
+}
+
+// older compares two resource versions of one object, which are decimal numbers of any length.
+func older(a, b string) bool {
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) < 0
+}
+
+// notify calls the subscribers to the given namespaces, or every subscriber if none is given.
+func (m *Mirror[T]) notify(namespaces ...string) {
+	m.mu.Lock()
+	if namespaces == nil {
+		namespaces = slices.Collect(maps.Keys(m.subscribers))
+	}
+	var calls []*func()
+	for _, namespace := range slices.Compact(namespaces) {
+		calls = slices.AppendSeq(calls, maps.Keys(m.subscribers[namespace]))
+	}
+	m.mu.Unlock()
+	for _, call := range calls {
+		(*call)()
+	}
+}

@@ -1,0 +1,131 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Request is one call of the apiserver, for when the reply's headers or exact bytes matter.
+type Request struct {
+	Method      string // GET if empty
+	Path        string
+	Query       url.Values
+	Accept      string // JSON if empty
+	ContentType string // JSON if empty
+	Body        []byte
+}
+
+// Reply is the apiserver's answer, whatever its code.
+type Reply struct {
+	Code   int
+	Header http.Header
+	Body   []byte
+	// The apiserver handled the request between Sent and Received, by our clock.
+	Sent, Received time.Time
+}
+
+// Do sends one request. A reply outside 2xx comes back together with an error that apierrors understands.
+func (c *Connection) Do(ctx context.Context, r Request) (Reply, error) {
+	reply := Reply{Sent: time.Now()}
+	resp, err := c.open(ctx, r)
+	if err != nil {
+		return reply, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	reply.Code, reply.Header, reply.Received = resp.StatusCode, resp.Header, time.Now()
+	if reply.Body, err = io.ReadAll(resp.Body); err != nil {
+		return reply, err
+	}
+	return reply, statusError(reply.Code, reply.Body)
+}
+
+// Stream sends one request and returns its body unread and unbounded. The caller closes it.
+func (c *Connection) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
+	resp, err := c.open(Streamed(ctx), r)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode/100 == 2 {
+		return resp.Body, nil
+	}
+	defer func() { _ = resp.Body.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxObject))
+	return nil, statusError(resp.StatusCode, text)
+}
+
+// open goes around http.Client, which would follow a tenant's redirect with our credentials.
+func (c *Connection) open(ctx context.Context, r Request) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, r.Method, BaseURL, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	req.URL.Path, req.URL.RawQuery = r.Path, r.Query.Encode()
+	req.Header.Set("Accept", orJSON(r.Accept))
+	if r.Body != nil {
+		req.Header.Set("Content-Type", orJSON(r.ContentType))
+	}
+	return c.RoundTrip(req)
+}
+
+func orJSON(mediaType string) string {
+	if mediaType == "" {
+		return runtime.ContentTypeJSON
+	}
+	return mediaType
+}
+
+func statusError(code int, body []byte) error {
+	if code/100 == 2 {
+		return nil
+	}
+	var status metav1.Status
+	if raw, ok := unwrapProtobuf(body); ok {
+		_ = status.Unmarshal(raw)
+	} else {
+		_ = json.Unmarshal(body, &status)
+	}
+	if status.Status != metav1.StatusFailure {
+		// Throttling, health checks and proxies answer in plain text.
+		const most = 300
+		text := strings.TrimSpace(string(body[:min(len(body), most)]))
+		status = metav1.Status{Status: metav1.StatusFailure, Message: fmt.Sprintf("HTTP %d: %s", code, strings.ToValidUTF8(text, ""))}
+	}
+	status.Code = int32(code) //nolint:gosec // an HTTP status code has three digits
+	return &apierrors.StatusError{ErrStatus: status}
+}
+
+// Get reads the object at path into a T.
+func Get[T any](ctx context.Context, c *Connection, path string) (T, error) {
+	var object T
+	reply, err := c.Do(ctx, Request{Path: path})
+	if err != nil {
+		return object, err
+	}
+	if err := json.Unmarshal(reply.Body, &object); err != nil {
+		return object, fmt.Errorf("decode %s: %w", path, err)
+	}
+	return object, nil
+}
+
+// MergePatch applies patch to the object at path and returns the result as JSON.
+// A patch that includes metadata.resourceVersion fails with a conflict if the object has changed.
+func MergePatch[T any](ctx context.Context, c *Connection, path string, patch T) ([]byte, error) {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.Do(ctx, Request{Method: http.MethodPatch, Path: path, ContentType: string(types.MergePatchType), Body: body})
+	return reply.Body, err
+}

@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ErrNoSuchKind marks a kind that the cluster does not serve.
+var ErrNoSuchKind = errors.New("the cluster has no such kind")
+
+// Resource is a collection in the API.
+type Resource struct {
+	Group, Version, Name string
+	ClusterScoped        bool
+}
+
+// The resources that several packages use.
+var (
+	Deployments    = Resource{Group: "apps", Version: "v1", Name: "deployments"}
+	StatefulSets   = Resource{Group: "apps", Version: "v1", Name: "statefulsets"}
+	DaemonSets     = Resource{Group: "apps", Version: "v1", Name: "daemonsets"}
+	Pods           = Resource{Version: "v1", Name: "pods"}
+	Secrets        = Resource{Version: "v1", Name: "secrets"}
+	Nodes          = Resource{Version: "v1", Name: "nodes", ClusterScoped: true}
+	Leases         = Resource{Group: "coordination.k8s.io", Version: "v1", Name: "leases"}
+	EndpointSlices = Resource{Group: "discovery.k8s.io", Version: "v1", Name: "endpointslices"}
+)
+
+// builtIn spares the commonest kinds a discovery request at the moment of a hold.
+var builtIn = map[[2]string]Resource{
+	{"apps/v1", "Deployment"}:  Deployments,
+	{"apps/v1", "StatefulSet"}: StatefulSets,
+	{"apps/v1", "DaemonSet"}:   DaemonSets,
+}
+
+// Path returns the URL path of the collection or, given a name and perhaps a subresource, of one object.
+// An empty namespace means all.
+func (r Resource) Path(namespace string, name ...string) string {
+	prefix := groupPath(r.Group, r.Version)
+	if namespace != "" && !r.ClusterScoped {
+		prefix = path.Join(prefix, "namespaces", namespace)
+	}
+	return path.Join(prefix, r.Name, path.Join(name...))
+}
+
+// String returns the name that kubectl and RBAC know the resource by.
+func (r Resource) String() string {
+	return schema.GroupResource{Group: r.Group, Resource: r.Name}.String()
+}
+
+func groupPath(group, version string) string {
+	if group == "" {
+		return path.Join("/api", version)
+	}
+	return path.Join("/apis", group, version)
+}
+
+// Resource finds the collection of a kind. It reads only that group's discovery, so a broken API elsewhere is harmless.
+func (c *Connection) Resource(ctx context.Context, apiVersion, kind string) (Resource, error) {
+	key := [2]string{apiVersion, kind}
+	if r, ok := builtIn[key]; ok {
+		return r, nil
+	}
+	c.mu.Lock()
+	r, ok := c.resources[key]
+	c.mu.Unlock()
+	if ok {
+		return r, nil
+	}
+
+	gv, err := schema.ParseGroupVersion(apiVersion)
+	if err != nil {
+		return Resource{}, err
+	}
+	list, err := Get[metav1.APIResourceList](ctx, c, groupPath(gv.Group, gv.Version))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Resource{}, fmt.Errorf("discover %s: %w", apiVersion, err)
+	}
+	for _, found := range list.APIResources {
+		if found.Kind != kind || strings.Contains(found.Name, "/") {
+			continue
+		}
+		r = Resource{Group: gv.Group, Version: gv.Version, Name: found.Name, ClusterScoped: !found.Namespaced}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.resources == nil {
+			c.resources = map[[2]string]Resource{}
+		}
+		c.resources[key] = r
+		return r, nil
+	}
+	return Resource{}, fmt.Errorf("%w: %s in %s", ErrNoSuchKind, kind, apiVersion)
+}
+
+// Access is one permission that a feature needs.
+type Access struct {
+	Verb        string
+	Resource    Resource
+	Subresource string
+	Namespace   string
+	Name        string
+}
+
+func (a Access) String() string {
+	text := a.Verb + " " + path.Join(a.Resource.String(), a.Subresource)
+	if a.Namespace != "" && !a.Resource.ClusterScoped {
+		text += " in " + a.Namespace
+	}
+	return text
+}

@@ -1,0 +1,155 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+)
+
+// userAgent also names us as the field manager of what we write.
+const userAgent = "blackwatch"
+
+// A transport serves one version of a Connection's credentials.
+type transport struct {
+	config *rest.Config
+	server *url.URL
+	next   http.RoundTripper
+	dialer *connrotation.Dialer
+
+	// Guarded by the Connection's mutex.
+	inFlight int
+	retired  bool
+}
+
+func newTransport(config *rest.Config) (*transport, error) {
+	dial := config.Dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	}
+	t := &transport{config: config, dialer: connrotation.NewDialer(dial)}
+
+	own := rest.CopyConfig(config)
+	own.Dial = t.dialer.DialContext
+	own.UserAgent = userAgent
+	if own.Proxy == nil {
+		// This is the default, but naming it keeps the transport out of client-go's global cache.
+		own.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	var err error
+	if t.server, _, err = rest.DefaultServerUrlFor(own); err != nil {
+		// The error quotes the address, which may hold a password.
+		return nil, errors.New("the server address is not a URL or a host:port pair")
+	}
+	if t.next, err = rest.TransportFor(own); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *transport) send(req *http.Request) (*http.Response, error) {
+	var dialled atomic.Bool
+	ctx := httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GetConn: func(string) { dialled.Store(true) }})
+	out := req.Clone(ctx)
+	out.Host = ""
+	out.URL.Scheme, out.URL.Host = t.server.Scheme, t.server.Host
+	out.URL.Path, out.URL.RawPath = strings.TrimSuffix(t.server.Path, "/")+req.URL.Path, ""
+
+	if t.config.ExecProvider == nil && t.config.AuthProvider == nil {
+		return t.next.RoundTrip(out)
+	}
+	resp, err := t.sendWithPlugin(out)
+	if err != nil && !dialled.Load() {
+		// Our plugin failed or hangs. That says nothing about the cluster.
+		return nil, credentialError(err)
+	}
+	return resp, err
+}
+
+// sendWithPlugin returns when the request's context ends, which a credential plugin alone would ignore.
+func (t *transport) sendWithPlugin(req *http.Request) (*http.Response, error) {
+	type outcome struct {
+		resp *http.Response
+		err  error
+	}
+	done := make(chan outcome)
+	go func() {
+		resp, err := t.next.RoundTrip(req)
+		select {
+		case done <- outcome{resp, err}:
+		case <-req.Context().Done():
+			if err == nil {
+				_ = resp.Body.Close()
+			}
+		}
+	}()
+	select {
+	case o := <-done:
+		return o.resp, o.err
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
+}
+
+func credentialError(cause error) error {
+	if errors.Is(cause, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: the credential plugin did not finish in time", ErrCredential)
+	}
+	return fmt.Errorf("%w: %w", ErrCredential, cause)
+}
+
+// acquire returns the transport for the current credentials, and counts a request on it.
+func (l *link) acquire() (*transport, error) {
+	config, err := l.source()
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == nil || l.current.config != config {
+		l.retire(l.current)
+		if l.current, err = newTransport(config); err != nil {
+			return nil, err
+		}
+	}
+	t := l.current
+	t.inFlight++
+	if l.closed {
+		l.retire(t)
+	}
+	return t, nil
+}
+
+func (l *link) release(t *transport, suspect bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t.inFlight--
+	if suspect || t.retired {
+		l.retire(t)
+	}
+}
+
+// retire keeps new requests off t, and closes its sockets once the last one has ended.
+func (l *link) retire(t *transport) {
+	if t == nil {
+		return
+	}
+	t.retired = true
+	if l.current == t {
+		l.current = nil
+	}
+	if t.inFlight == 0 {
+		t.dialer.CloseAll()
+		utilnet.CloseIdleConnectionsFor(t.next)
+	}
+}

@@ -1,0 +1,149 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	listTimeout = 2 * time.Minute
+	// A watch is renewed after one to two times watchLife, so that a dead one is noticed and renewals spread out.
+	watchLife = 5 * time.Minute
+
+	firstRetry   = 250 * time.Millisecond
+	slowestRetry = 5 * time.Second
+	// refusedRetry is for a missing grant or kind, which takes a person to mend.
+	refusedRetry = 30 * time.Second
+)
+
+// Run keeps the Mirror up to date until ctx ends.
+func (m *Mirror[T]) Run(ctx context.Context) {
+	tried := sync.OnceFunc(func() { close(m.tried) })
+	defer tried()
+	pause := firstRetry
+	for ctx.Err() == nil {
+		began := time.Now()
+		version, err := m.relist(ctx)
+		if err == nil {
+			tried()
+		}
+		for err == nil {
+			version, err = m.watch(ctx, version)
+		}
+		m.setErr(fmt.Errorf("watch %s: %w", m.query.Resource, err))
+		tried()
+
+		slowest := slowestRetry
+		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+			slowest = refusedRetry
+		}
+		if time.Since(began) > refusedRetry {
+			pause = firstRetry
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+		pause = min(2*pause, slowest)
+	}
+}
+
+func (m *Mirror[T]) setErr(err error) {
+	m.mu.Lock()
+	lostTouch := m.err == nil || errors.Is(m.err, errNotSynced)
+	m.err = err
+	m.mu.Unlock()
+	if lostTouch {
+		m.notify()
+	}
+}
+
+func (m *Mirror[T]) relist(ctx context.Context) (version string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	fresh := NewMirror(m.conn, m.query, m.keep)
+	listed, err := m.conn.list(ctx, m.query, "", func(raw []byte, _ bool) error {
+		var id identity
+		if err := json.Unmarshal(raw, &id); err != nil {
+			return err
+		}
+		value, keep := m.keep(raw)
+		fresh.store(id, value, keep)
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	m.mu.Lock()
+	m.objects, m.err = fresh.objects, nil
+	m.mu.Unlock()
+	m.notify()
+	return listed.ResourceVersion, nil
+}
+
+// watch applies events until the apiserver ends the watch, and returns the version to go on from.
+func (m *Mirror[T]) watch(ctx context.Context, version string) (string, error) {
+	began, life := time.Now(), watchLife+rand.N(watchLife) //nolint:gosec // jitter
+	ctx, cancel := context.WithTimeout(ctx, life+refusedRetry)
+	defer cancel()
+	values := m.query.values()
+	values.Set("watch", "true")
+	values.Set("allowWatchBookmarks", "true")
+	values.Set("resourceVersion", version)
+	values.Set("timeoutSeconds", strconv.Itoa(int(life.Seconds())))
+	stream, err := m.conn.Stream(ctx, Request{Path: m.query.Resource.Path(m.query.Namespace), Query: values})
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = stream.Close() }()
+
+	allowance := &io.LimitedReader{R: stream}
+	decoder := json.NewDecoder(allowance)
+	for {
+		var event struct {
+			Type   watch.EventType
+			Object json.RawMessage
+		}
+		allowance.N = maxReply
+		switch err := decoder.Decode(&event); {
+		case errors.Is(err, io.EOF) && time.Since(began) > time.Second:
+			return version, nil
+		case err != nil:
+			return "", err
+		}
+		if version, err = m.apply(event.Type, event.Object); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (m *Mirror[T]) apply(event watch.EventType, raw []byte) (version string, err error) {
+	if event == watch.Error {
+		var status metav1.Status
+		_ = json.Unmarshal(raw, &status)
+		return "", &apierrors.StatusError{ErrStatus: status}
+	}
+	var id identity
+	if err := json.Unmarshal(raw, &id); err != nil {
+		return "", err
+	}
+	if event != watch.Bookmark {
+		value, keep := m.keep(raw)
+		m.mu.Lock()
+		m.store(id, value, keep && event != watch.Deleted)
+		m.mu.Unlock()
+		m.notify("", id.Metadata.Namespace)
+	}
+	return id.Metadata.ResourceVersion, nil
+}

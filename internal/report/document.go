@@ -1,0 +1,152 @@
+// Package report shows what the daemon knows: as JSON, metrics, a page and a table.
+package report
+
+import (
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// Document is the reply of /status and the output of `check -o json`.
+type Document struct {
+	Version  string `json:"version,omitempty"`
+	Instance string `json:"instance,omitempty"`
+	DryRun   bool   `json:"dryRun,omitempty"`
+	// Leader is whether this instance may write to API dependents. It is true with no leader election.
+	Leader bool `json:"leader"`
+	// Watches counts the watches held open on the management cluster.
+	Watches int    `json:"watches,omitempty"`
+	Config  Config `json:"config,omitzero"`
+	// Problems keep the daemon from finding targets or from acting, and belong to no single target.
+	Problems []string `json:"problems,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Orphans are holds of ours that the config does not cover.
+	Orphans []Orphan `json:"orphans,omitempty"`
+	Targets []Target `json:"targets"`
+}
+
+// Config says how loading the config file has gone.
+type Config struct {
+	LoadedAt time.Time `json:"loadedAt,omitzero"`
+	// Error is why the file on disk is not the one in use.
+	Error         string `json:"error,omitempty"`
+	Reloads       int    `json:"reloads"`
+	FailedReloads int    `json:"failedReloads"`
+}
+
+// Orphan is a hold that no dependent covers.
+type Orphan struct {
+	Subject string    `json:"subject"`
+	Since   time.Time `json:"since,omitzero"`
+	Message string    `json:"message"`
+}
+
+// Target is one control plane.
+type Target struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	// Paused says why nothing new is done: maintenance, or the shoot's lifecycle.
+	Paused string `json:"paused,omitempty"`
+	// CanAct is whether every dependent could be acted on now. CannotAct says why not.
+	CanAct    bool     `json:"canAct"`
+	CannotAct []string `json:"cannotAct,omitempty"`
+
+	Probes     []Probe     `json:"probes"`
+	Dependents []Dependent `json:"dependents"`
+	Conditions []Condition `json:"conditions"`
+	Remedies
+
+	// Actions are the latest few, newest first. ActionCounts covers all since the target was started.
+	Actions      []Action      `json:"actions,omitempty"`
+	ActionCounts []ActionCount `json:"actionCounts,omitempty"`
+}
+
+// Probe is a probe's verdict.
+type Probe struct {
+	Name     string      `json:"name"`
+	Kind     string      `json:"kind"`
+	State    probe.State `json:"state"`
+	Reason   string      `json:"reason"`
+	Message  string      `json:"message"`
+	Culprits []string    `json:"culprits,omitempty"`
+	Warnings []string    `json:"warnings,omitempty"`
+	Since    time.Time   `json:"since"`
+
+	SilentSince    time.Time `json:"silentSince,omitzero"`
+	SilentFraction float64   `json:"silentFraction,omitempty"`
+
+	LastRun         time.Time `json:"lastRun,omitzero"`
+	DurationSeconds float64   `json:"durationSeconds"`
+	// History is the latest results before streaks, oldest first.
+	History []probe.State `json:"history,omitempty"`
+}
+
+// Dependent is where a dependent stands.
+type Dependent struct {
+	Name    string `json:"name"`
+	Subject string `json:"subject"`
+	// State is Normal, Holding, Held, Releasing, Overridden, Ignored, Missing or Failed.
+	State     string    `json:"state"`
+	Message   string    `json:"message"`
+	Optional  bool      `json:"optional,omitempty"`
+	HeldSince time.Time `json:"heldSince,omitzero"`
+}
+
+// Condition is one of the four health conditions.
+type Condition struct {
+	Type string `json:"type"`
+	// Status is True, False, Unknown or Progressing.
+	Status  string    `json:"status"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// Remedies is where a target's zombie marks and webhook bypasses stand.
+type Remedies struct {
+	Zombies  *Zombies `json:"zombies,omitempty"`
+	Bypasses []Bypass `json:"bypasses,omitempty"`
+}
+
+// Zombies counts the objects that carry a ZombieMode condition.
+type Zombies struct {
+	Marked  int    `json:"marked"`
+	Message string `json:"message,omitempty"`
+}
+
+// Bypass is the state of one webhook named in webhookBypass.
+type Bypass struct {
+	Webhook string    `json:"webhook"`
+	Active  bool      `json:"active"`
+	Since   time.Time `json:"since,omitzero"`
+	Message string    `json:"message,omitempty"`
+}
+
+// Outcome is how an action ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Done     Outcome = "done"
+	Failed   Outcome = "failed"
+	Withheld Outcome = "withheld"
+	DryRun   Outcome = "dry-run"
+)
+
+// Action is something done, tried or refused.
+type Action struct {
+	Time time.Time `json:"time"`
+	// Dependent is the dependent's name, "zombies", or the name of a bypassed webhook.
+	Dependent string `json:"dependent"`
+	// Action is hold, release, forget, restart, mark, unmark, bypass or unbypass.
+	Action  string  `json:"action"`
+	Outcome Outcome `json:"outcome"`
+	Message string  `json:"message"`
+}
+
+// ActionCount is how often an action had an outcome.
+type ActionCount struct {
+	Action  string  `json:"action"`
+	Outcome Outcome `json:"outcome"`
+	Count   int     `json:"count"`
+}

@@ -1,0 +1,45 @@
+// Package restarter restarts dependents, within a cooldown and a budget.
+package restarter
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrMissing is returned for a subject that does not exist.
+var ErrMissing = errors.New("does not exist")
+
+// A Subject is what a dependent names: some pods, a workload, a unit, a manifest.
+type Subject interface {
+	// String names the subject for people, such as "pods app=checkout in shop".
+	String() string
+	// Candidates returns what could be restarted now. It returns [ErrMissing] if the subject does not exist.
+	Candidates(ctx context.Context) ([]Candidate, error)
+}
+
+// A Candidate is one thing that could be restarted.
+type Candidate struct {
+	// Name is for people, and ID tells the candidate from its siblings and its successors.
+	Name, ID string
+	// Group is what cooldown and budget are counted for: a pod's controller, or else the subject itself.
+	// It must be the same after a restart of the daemon, and differ between subjects.
+	Group string
+	// Healthy is set on a candidate that needs no restart now, though it may later.
+	Healthy bool
+	// Refusal says why the candidate must not be restarted, such as that it is held.
+	Refusal string
+	// LastRestart is the time of the latest restart if the subject itself records it.
+	LastRestart time.Time
+	// Restart does it. Its context ends only when the daemon stops; even then it must leave nothing half done,
+	// and return within two seconds. It sets its own deadlines.
+	Restart func(ctx context.Context) error
+}
+
+// A Ledger remembers restarts, so that budgets outlive the process. It must be safe for concurrent use.
+type Ledger interface {
+	// Restarts returns the times recorded for a group, oldest first.
+	Restarts(group string) []time.Time
+	// Record notes a restart before it is made, and may forget it after keep. If it fails, the restart is not made.
+	Record(group string, at time.Time, keep time.Duration) error
+}

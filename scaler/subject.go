@@ -1,0 +1,77 @@
+// Package scaler holds dependents down and releases them, by level.
+//
+// The record of a hold lives on its subject and is written before or with the change, so a [Scaler] keeps nothing
+// that a crash could lose. It converges on the latest [Order] for each dependent and keeps no queue.
+package scaler
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrChanged is returned by an [Object] that has changed since it was looked at. The Scaler looks again.
+var ErrChanged = errors.New("changed since it was read")
+
+// A Subject is what a dependent names: a workload, a unit, a manifest, a set of objects.
+type Subject interface {
+	// String names the subject for people, such as "Deployment kube-system/coredns".
+	String() string
+	// Look returns the subject's objects as they are now. None means that it is missing.
+	Look(ctx context.Context) ([]Object, error)
+}
+
+// A Watcher is a Subject that can tell when it is worth looking again. Other subjects are polled.
+type Watcher interface {
+	Subject
+	// Watch returns at once, and from then on calls changed, which must not block, until ctx ends.
+	Watch(ctx context.Context, changed func())
+}
+
+// An Object is one thing that can be held, as it was when looked at. At most one write is made through it.
+type Object interface {
+	Facts() Facts
+	// Hold records the hold and what to put back, and then stops the object. If it is both Marked and Down
+	// already, Hold writes only the given record and keeps what is to be put back.
+	Hold(ctx context.Context, hold Hold) error
+	// Release puts the object back if it is both Marked and Down, and then drops the record of the hold.
+	// The override replaces any other and is recorded no later than the change; nil removes it.
+	Release(ctx context.Context, override *Override) error
+	// Forget drops every record, the override too, and changes nothing else.
+	Forget(ctx context.Context) error
+}
+
+// Facts is what the Scaler needs to know of an Object.
+type Facts struct {
+	// Ignored is set when the owner has asked us to leave the object alone.
+	Ignored bool
+	// Marked is set when the object is recorded as held, by us or by dependency-watchdog.
+	Marked bool
+	// Down is set when the object has been told to stop, by anyone.
+	Down bool
+	// Stopped is set when it really has stopped, and Ready when it really runs.
+	Stopped, Ready bool
+
+	// Hold is our own record, which a hold made by dependency-watchdog lacks.
+	Hold     *Hold
+	Override *Override
+}
+
+// Hold says who held an object, why and when. Its JSON form is stored, and stays readable in every later release.
+type Hold struct {
+	// Owner is the instance that wrote the record, and Group the leader Lease that it shares with its peers, if any.
+	Owner string `json:"owner"`
+	Group string `json:"group,omitempty"`
+	// Target is for people only: a hold belongs to its subject, whatever a later config calls it.
+	Target string    `json:"target,omitempty"`
+	Cause  string    `json:"cause"`
+	Since  time.Time `json:"since"`
+}
+
+// Override keeps holds off an object. Its JSON form is stored, and stays readable in every later release.
+type Override struct {
+	// By is "release" or "maxHold".
+	By string `json:"by"`
+	// Until is when the override ends. If zero, it ends once the object's dependencies have been Up.
+	Until time.Time `json:"until,omitzero"`
+}
