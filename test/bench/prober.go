@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/test/controlplane"
+)
+
+// A prober is the process being measured.
+type prober struct {
+	*controlplane.Process
+	pprofAddress string
+}
+
+func startProber(binary string, args []string) (p *prober, err error) {
+	cmd := exec.Command(binary, args...)
+	cmd.Env = []string{} // no cluster but ours, and no tuning of the Go runtime
+	p = &prober{}
+	for _, server := range []string{"metrics", "health", "pprof"} {
+		address, err := controlplane.FreeAddress()
+		if err != nil {
+			return nil, err
+		}
+		cmd.Args = append(cmd.Args, "--"+server+"-bind-addr="+address)
+		if server == "pprof" {
+			p.pprofAddress = address
+		}
+	}
+	if p.Process, err = controlplane.StartProcess(cmd); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *prober) readProc(name string) (string, error) {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), name))
+	return string(data), err
+}
+
+// cpu returns the user and system time so far.
+func (p *prober) cpu() (time.Duration, error) {
+	stat, err := p.readProc("stat")
+	if err != nil {
+		return 0, err
+	}
+	// The second field is the program's name, which may hold spaces; utime and stime are the 14th and 15th.
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
+	const tick = 10 * time.Millisecond
+	var user, system time.Duration
+	_, err = fmt.Sscan(fields[14-3]+" "+fields[15-3], &user, &system)
+	return (user + system) * tick, err
+}
+
+// peakMemory returns the largest resident size so far, in bytes.
+func (p *prober) peakMemory() (int64, error) {
+	status, err := p.readProc("status")
+	if err != nil {
+		return 0, err
+	}
+	_, peak, _ := strings.Cut(status, "VmHWM:")
+	var kibibytes int64
+	if _, err := fmt.Sscan(peak, &kibibytes); err != nil {
+		return 0, fmt.Errorf("read the prober's VmHWM: %w", err)
+	}
+	return kibibytes << 10, nil
+}
+
+func (p *prober) goroutines(ctx context.Context) (count int, err error) {
+	profile, err := p.pprof(ctx, "goroutine?debug=1")
+	if err != nil {
+		return 0, err
+	}
+	_, err = fmt.Sscanf(string(profile), "goroutine profile: total %d", &count)
+	return count, err
+}
+
+func (p *prober) saveCPUProfile(ctx context.Context, dir, phase string, length time.Duration) error {
+	return p.saveProfile(ctx, dir, phase+"-cpu.pprof", fmt.Sprint("profile?seconds=", int(length.Seconds())))
+}
+
+func (p *prober) saveHeapProfile(ctx context.Context, dir, phase string) error {
+	return p.saveProfile(ctx, dir, phase+"-heap.pprof", "heap")
+}
+
+// saveProfile does nothing if dir is empty.
+func (p *prober) saveProfile(ctx context.Context, dir, name, query string) error {
+	if dir == "" {
+		return nil
+	}
+	profile, err := p.pprof(ctx, query)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(filepath.Join(dir, name), profile, 0o600))
+}
+
+func (p *prober) pprof(ctx context.Context, query string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.pprofAddress+"/debug/pprof/"+query, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true // or our own connection would count among its goroutines
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("get %s: %s", request.URL, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blackwatch-dev/blackwatch/test/controlplane"
+	"github.com/blackwatch-dev/blackwatch/test/gardener"
+)
+
+// A seed is everything that the prober runs against.
+type seed struct {
+	cp        *controlplane.ControlPlane
+	garden    *gardener.Seed
+	kubelets  *controlplane.Kubelets
+	workloads *controlplane.Workloads
+
+	// Shoots are reached through these, which count bytes and connections.
+	shootPath, hangingPath *controlplane.Proxy
+	hangs                  map[string]bool // has every shoot's namespace
+
+	proberArgs []string
+}
+
+var original = gardener.Replicas()
+
+func originalReplicas(deployment string) int32 { return original[deployment] }
+
+func (s *seed) build(ctx context.Context, o options) (err error) {
+	if s.cp, err = controlplane.Start(ctx, controlplane.Options{NoAudit: true}); err != nil {
+		return err
+	}
+	if s.shootPath, err = controlplane.NewProxy(s.cp.Address); err != nil {
+		return err
+	}
+	if s.hangingPath, err = controlplane.NewProxy(s.cp.Address); err != nil {
+		return err
+	}
+	if s.garden, err = gardener.NewSeed(ctx, s.cp); err != nil {
+		return err
+	}
+	if err := errors.Join(countRequests(ctx, s.cp, s.garden.Prober), s.writeProberFiles(o.config)); err != nil {
+		return err
+	}
+	if s.workloads, err = s.cp.StartWorkloads(ctx, ""); err != nil {
+		return err
+	}
+	s.kubelets, err = s.cp.StartKubelets(ctx, controlplane.KubeletOptions{Group: "shoot--bench--all-workers-z1-6c8f5b7d94", Count: o.nodes, Period: o.grace / 4, Customize: furnishNode})
+	if err != nil {
+		return err
+	}
+	return s.addShoots(ctx, o)
+}
+
+func (s *seed) writeProberFiles(config string) error {
+	if config == "" {
+		config = filepath.Join(s.cp.Dir, "dep-config.yaml")
+		if err := os.WriteFile(config, []byte(gardener.ProberConfig), 0o600); err != nil {
+			return err
+		}
+	}
+	kubeconfig, err := s.garden.Prober.WriteKubeconfig(s.cp.URL)
+	s.proberArgs = append(gardener.ProberArgs(config, kubeconfig), "--enable-leader-election=false")
+	return err
+}
+
+func (s *seed) addShoots(ctx context.Context, o options) error {
+	s.hangs = map[string]bool{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i := range o.shoots {
+		shoot := gardener.Shoot{Namespace: fmt.Sprintf("shoot--bench--%04d", i), Nodes: s.kubelets.Names, Server: s.shootPath.URL, Grace: o.grace}
+		// Spread among the others, so that no order of work avoids them.
+		hangs := (i+1)*o.hanging/o.shoots > i*o.hanging/o.shoots
+		if s.hangs[shoot.Namespace] = hangs; hangs {
+			shoot.Server = s.hangingPath.URL
+		}
+		group.Go(func() error {
+			if _, err := s.garden.AddShoot(ctx, shoot); err != nil {
+				return err
+			}
+			return s.addUnrelatedSecrets(ctx, shoot.Namespace, o.secrets)
+		})
+	}
+	return group.Wait()
+}
+
+func (s *seed) addUnrelatedSecrets(ctx context.Context, namespace string, count int) error {
+	for i := range count {
+		data := make([]byte, 8<<10)
+		_, _ = rand.Read(data) // never fails
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("unrelated-", i)}, Data: map[string][]byte{"data": data}}
+		if _, err := s.cp.Client.CoreV1().Secrets(namespace).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("create a Secret in %s: %w", namespace, err)
+		}
+	}
+	return nil
+}
+
+// furnishNode brings a Node to about 5 KB of JSON, in the way that real ones get there.
+func furnishNode(_ int, node *corev1.Node) {
+	node.Labels[gardener.PoolLabel] = gardener.Pool
+	node.Labels[corev1.LabelHostname] = node.Name
+	node.Labels[corev1.LabelTopologyZone] = "z1"
+	node.Spec.ProviderID = "local:///" + node.Name
+	node.Status.Capacity = corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("8"), corev1.ResourceMemory: resource.MustParse("32Gi"), corev1.ResourcePods: resource.MustParse("110"),
+	}
+	node.Status.Allocatable = node.Status.Capacity
+	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: pressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNo" + string(pressure)})
+	}
+	for i := range 16 {
+		image := fmt.Sprint("example.invalid/gardener/component-", i)
+		digest := rand.Text() + rand.Text() + rand.Text()[:12]
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{image + "@sha256:" + digest, image + ":v1.2.3"}, SizeBytes: 50 << 20})
+	}
+}
+
+func (s *seed) deleteClusters(ctx context.Context) error {
+	for shoot := range s.hangs {
+		if err := s.garden.DeleteCluster(ctx, shoot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *seed) close() {
+	for _, path := range []*controlplane.Proxy{s.shootPath, s.hangingPath} {
+		if path != nil {
+			path.Close()
+		}
+	}
+	if s.cp != nil {
+		s.cp.Stop()
+	}
+}
