@@ -1,0 +1,235 @@
+package targets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/gardener"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const (
+	// manyNamespaces is where a list of namespaces begins to cost the apiserver much more than all of them.
+	manyNamespaces = 50
+	// linger keeps a target and its state while the Secret or EndpointSlice that it was found by is replaced.
+	linger = 5 * time.Second
+)
+
+var errNoManagement = errors.New("the config has no management cluster to look in")
+
+// A find is all that a discovered target is made from. While it stays equal, the target stays the same.
+type find struct {
+	// id is the target's name within its entry.
+	id                 string
+	cluster, namespace string
+	gracePeriod        time.Duration
+}
+
+type member struct {
+	*Target
+	find         find
+	missingSince time.Time
+}
+
+type source struct {
+	entry      *config.Target
+	management *kube.Connection
+	dryRun     bool
+
+	// search is nil for a static entry.
+	search   func() (finds []find, passedOver []string)
+	clusters *kube.Mirror[gardener.Cluster]
+	secrets  map[secretName]mirrors[secret]
+	watches  []watch
+
+	members map[string]*member // owned by Run
+
+	mu       sync.Mutex
+	synced   bool
+	targets  []*Target
+	warnings []string
+}
+
+// New returns the Source for a complete config entry. It makes no request before Run.
+// The management connection may be nil if the entry has no use for it.
+func New(entry config.Target, management *kube.Connection, dryRun bool) Source {
+	s := &source{entry: &entry, management: management, dryRun: dryRun, members: map[string]*member{}}
+	switch {
+	case entry.Discover == nil:
+		s.targets = []*Target{s.connect(&Target{Name: entry.Name, Spec: entry})}
+	case management != nil:
+		s.discover(*entry.Discover)
+	}
+	s.synced = len(s.watches) == 0
+	return s
+}
+
+func (s *source) Run(ctx context.Context, changed func()) {
+	defer func() {
+		for _, target := range s.Targets() {
+			target.close()
+		}
+	}()
+	wake := make(chan struct{}, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, w := range s.watches {
+		w.Subscribe("", func() {
+			select {
+			case wake <- struct{}{}:
+			default:
+			}
+		})
+		running.Go(func() { w.Run(ctx) })
+	}
+	// A target that came before its Secret would begin with a needless Unknown.
+	for _, w := range s.watches {
+		<-w.Tried()
+	}
+	for ctx.Err() == nil {
+		var again <-chan time.Time
+		if lingering := s.refresh(time.Now()); lingering {
+			again = time.After(time.Second)
+		}
+		changed()
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-again:
+		}
+	}
+}
+
+// refresh makes the targets agree with the search, and reports whether any is about to go.
+func (s *source) refresh(now time.Time) (lingering bool) {
+	targets, warnings := s.Targets(), []string(nil)
+	if s.search != nil {
+		var finds []find
+		finds, warnings = s.search()
+		lingering = s.admit(finds, now)
+		targets = make([]*Target, 0, len(s.members))
+		for _, id := range slices.Sorted(maps.Keys(s.members)) {
+			targets = append(targets, s.members[id].Target)
+		}
+		if n := len(s.entry.Discover.Namespaces); n > manyNamespaces {
+			warnings = append(warnings, fmt.Sprintf("%d namespaces are listed, and each costs the apiserver its own watches "+
+				"(%d for discovery alone): leave namespaces out and use a selector", n, len(s.watches)))
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.synced, s.targets, s.warnings = true, targets, warnings
+	return lingering
+}
+
+func (s *source) admit(finds []find, now time.Time) (lingering bool) {
+	found := make(map[string]bool, len(finds))
+	for _, f := range finds {
+		found[f.id] = true
+		old := s.members[f.id]
+		if old != nil && old.find == f {
+			old.missingSince = time.Time{}
+			continue
+		}
+		if old != nil {
+			old.close()
+		}
+		s.members[f.id] = &member{Target: s.build(f), find: f}
+	}
+	for id, m := range s.members {
+		if found[id] {
+			continue
+		}
+		if m.missingSince.IsZero() {
+			m.missingSince = now
+		}
+		if m.Shoot == nil && now.Sub(m.missingSince) < linger {
+			lingering = true
+			continue
+		}
+		m.close()
+		delete(s.members, id)
+	}
+	return lingering
+}
+
+func (s *source) build(f find) *Target {
+	name := s.entry.Name + "/" + f.id
+	target := s.connect(&Target{Name: name, Namespace: f.namespace, Spec: specFor(*s.entry, name, f)})
+	if s.clusters != nil {
+		target.Shoot = &gardener.Shoot{Name: f.cluster, Clusters: s.clusters, Seed: s.management, Own: target.Internal}
+	}
+	return target
+}
+
+func (s *source) connect(t *Target) *Target {
+	t.Template, t.Management = s.entry, s.management
+	t.Internal = s.connection(s.entry.Internal, t.Spec.Internal)
+	t.External = s.connection(s.entry.External, t.Spec.External)
+	return t
+}
+
+func (s *source) connection(template, spec *config.Connection) *kube.Connection {
+	if spec == nil {
+		return nil
+	}
+	options := kube.Options{QPS: spec.QPS, Burst: spec.Burst, DryRun: s.dryRun}
+	if spec.Secret == nil {
+		return kube.Connect(kube.FileSource(*spec), options)
+	}
+	return kube.Connect(secretSource(s.followSecrets(nameOf(template.Secret), ""), *spec), options)
+}
+
+func (t *Target) close() {
+	for _, conn := range []*kube.Connection{t.Internal, t.External} {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
+func (s *source) Synced() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.synced
+}
+
+func (s *source) Targets() []*Target {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.targets)
+}
+
+func (s *source) Warnings() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.warnings)
+}
+
+func (s *source) Err() error {
+	if s.entry.Discover != nil && s.management == nil {
+		return errNoManagement
+	}
+	if !s.Synced() {
+		return nil
+	}
+	var failures []error
+	for _, w := range s.watches {
+		if err := w.Err(); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	switch len(failures) {
+	case 0:
+		return nil
+	case 1:
+		return failures[0]
+	}
+	return fmt.Errorf("%w (%d of %d watches fail)", failures[0], len(failures), len(s.watches))
+}

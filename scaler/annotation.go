@@ -1,0 +1,205 @@
+package scaler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const (
+	annotatedHoldKey     = "blackwatch.dev/hold"
+	annotatedOverrideKey = "blackwatch.dev/override"
+	annotatedIgnoreKey   = "dependency-watchdog.gardener.cloud/ignore-scaling"
+
+	// replacedKey holds a replacement for each annotation that we have set: several dependents may share an object.
+	replacedKey = "blackwatch.dev/replaced-annotations"
+)
+
+// A replacement says what to put back. Its JSON form is stored, and stays readable in every later release.
+type replacement struct {
+	// Was is nil if the annotation was absent.
+	Was *string `json:"was"`
+	// Set tells our value from someone's later edit, even after the config has changed.
+	Set string `json:"set"`
+}
+
+// Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.
+// It needs patch, and get for a name or list for a selector.
+func Annotation(cluster *rest.Config, spec config.Annotation) Subject {
+	return &annotationSubject{conn: kube.For(cluster), spec: spec}
+}
+
+type annotationSubject struct {
+	conn *kube.Connection
+	spec config.Annotation
+}
+
+func (s *annotationSubject) String() string {
+	o := s.spec.Object
+	if o.Name != "" {
+		return fmt.Sprintf("annotation %s on %s %s", s.spec.Key, o.Kind, path.Join(o.Namespace, o.Name))
+	}
+	text := fmt.Sprintf("annotation %s on each %s with %s", s.spec.Key, o.Kind, o.Selector)
+	if o.Namespace != "" {
+		text += " in " + o.Namespace
+	}
+	return text
+}
+
+func (s *annotationSubject) Look(ctx context.Context) ([]Object, error) {
+	o := s.spec.Object
+	if o.Name == "" && o.Selector == "" {
+		return nil, errors.New("refusing to annotate every object of a kind: give a name or a selector")
+	}
+	resource, err := s.conn.Resource(ctx, o.APIVersion, o.Kind)
+	if errors.Is(err, kube.ErrNoSuchKind) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	var objects []Object
+	add := func(found *metav1.PartialObjectMetadata) {
+		objects = append(objects, &annotated{
+			annotationSubject: s, path: resource.Path(found.Namespace, found.Name),
+			name: o.Kind + " " + path.Join(found.Namespace, found.Name), version: found.ResourceVersion, annotations: found.Annotations,
+		})
+	}
+	if o.Name == "" {
+		_, err = kube.ListMetadata(ctx, s.conn, kube.Query{Resource: resource, Namespace: o.Namespace, Labels: o.Selector}, add)
+	} else {
+		var found metav1.PartialObjectMetadata
+		if found, err = kube.Get[metav1.PartialObjectMetadata](ctx, s.conn, resource.Path(o.Namespace, o.Name)); err == nil {
+			add(&found)
+		}
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("read %s: %w", resource, err)
+	}
+	return objects, nil
+}
+
+// annotated is one object as it was read.
+type annotated struct {
+	*annotationSubject
+	path, name, version string
+	annotations         map[string]string
+}
+
+// annotationChanges is part of a merge patch, where nil removes an annotation.
+type annotationChanges map[string]*string
+
+func (a *annotated) Facts() Facts {
+	record, marked := a.replacements()[a.spec.Key]
+	held := a.spec.Value
+	if marked {
+		held = record.Set
+	}
+	value, present := a.annotations[a.spec.Key]
+	down := present && value == held
+	facts := Facts{
+		Ignored: annotatedTrue(a.annotations[annotatedIgnoreKey]),
+		Marked:  marked, Down: down, Stopped: down, Ready: !down,
+		Override: annotatedRecord[Override](a.annotations[annotatedOverrideKey]),
+	}
+	if marked {
+		facts.Hold = annotatedRecord[Hold](a.annotations[annotatedHoldKey])
+	}
+	return facts
+}
+
+func (a *annotated) Hold(ctx context.Context, hold Hold) error {
+	changes := annotationChanges{annotatedHoldKey: annotatedJSON(hold)}
+	if facts := a.Facts(); !facts.Marked || !facts.Down {
+		record := replacement{Set: a.spec.Value}
+		if value, present := a.annotations[a.spec.Key]; present {
+			record.Was = &value
+		}
+		records := a.replacements()
+		records[a.spec.Key] = record
+		changes[replacedKey], changes[a.spec.Key] = annotatedJSON(records), &record.Set
+	}
+	return a.write(ctx, changes)
+}
+
+func (a *annotated) Release(ctx context.Context, override *Override) error {
+	changes := a.withoutRecords()
+	if facts := a.Facts(); facts.Marked && facts.Down {
+		changes[a.spec.Key] = a.replacements()[a.spec.Key].Was
+	}
+	if override != nil {
+		changes[annotatedOverrideKey] = annotatedJSON(override)
+	}
+	return a.write(ctx, changes)
+}
+
+func (a *annotated) Forget(ctx context.Context) error { return a.write(ctx, a.withoutRecords()) }
+
+// withoutRecords drops what this dependent recorded, and keeps what another still needs.
+func (a *annotated) withoutRecords() annotationChanges {
+	changes := annotationChanges{annotatedOverrideKey: nil}
+	records := a.replacements()
+	if _, marked := records[a.spec.Key]; !marked {
+		return changes
+	}
+	if delete(records, a.spec.Key); len(records) > 0 {
+		changes[replacedKey] = annotatedJSON(records)
+	} else {
+		changes[replacedKey], changes[annotatedHoldKey] = nil, nil
+	}
+	return changes
+}
+
+func (a *annotated) replacements() map[string]replacement {
+	if records := annotatedRecord[map[string]replacement](a.annotations[replacedKey]); records != nil && *records != nil {
+		return *records
+	}
+	return map[string]replacement{}
+}
+
+func (a *annotated) write(ctx context.Context, changes annotationChanges) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string            `json:"resourceVersion"`
+			Annotations     annotationChanges `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = a.version, changes
+	_, err := kube.MergePatch(ctx, a.conn, a.path, patch)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		err = ErrChanged
+	}
+	if err != nil {
+		return fmt.Errorf("annotate %s: %w", a.name, err)
+	}
+	return nil
+}
+
+func annotatedTrue(text string) bool {
+	value, err := strconv.ParseBool(text)
+	return err == nil && value
+}
+
+func annotatedRecord[T any](text string) *T {
+	var record T
+	if json.Unmarshal([]byte(text), &record) != nil {
+		return nil
+	}
+	return &record
+}
+
+func annotatedJSON[T any](record T) *string {
+	data, _ := json.Marshal(record) // records hold only strings and times
+	return new(string(data))
+}
