@@ -9,6 +9,9 @@ import (
 
 // Document is the reply of /status and the output of `check -o json`.
 type Document struct {
+	// Time is the daemon's clock when it served the document, so that a reader need not trust its own.
+	Time time.Time `json:"time,omitzero"`
+
 	Version  string `json:"version,omitempty"`
 	Instance string `json:"instance,omitempty"`
 	DryRun   bool   `json:"dryRun,omitempty"`

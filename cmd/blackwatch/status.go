@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+)
+
+func newStatusCommand() *cobra.Command {
+	var address, output, target string
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show what a running daemon sees and holds",
+		Long:  "Show what a running daemon sees and holds, worst targets first.\nIt exits with 0 whenever the daemon answered, whatever the answer.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			write := report.WriteTable
+			switch output {
+			case "json":
+				write = report.WriteJSON
+			case "table", "text":
+			default:
+				return fmt.Errorf("--output is %q: use table or json", output)
+			}
+			d, err := fetchStatus(cmd.Context(), address)
+			if err != nil {
+				return err
+			}
+			if target != "" {
+				d.Targets = slices.DeleteFunc(d.Targets, func(t report.Target) bool { return t.Name != target })
+				if len(d.Targets) == 0 {
+					return fmt.Errorf("the daemon has no target %q: leave out --target to see them all", target)
+				}
+			}
+			return write(cmd.OutOrStdout(), d)
+		},
+	}
+	cmd.Flags().StringVar(&address, "address", "127.0.0.1:9643", "where the daemon listens, as HOST:PORT or a URL")
+	cmd.Flags().StringVarP(&output, "output", "o", "table", "table or json")
+	cmd.Flags().StringVar(&target, "target", "", "show only this target")
+	return cmd
+}
+
+func fetchStatus(ctx context.Context, address string) (d report.Document, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(strings.TrimSuffix(address, "/status"))
+	if err != nil || base.Host == "" {
+		return d, errors.New("--address is neither HOST:PORT nor a URL")
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, base.JoinPath("status").String(), nil)
+	if err != nil {
+		return d, err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return d, fmt.Errorf("no daemon answers at %s (%s): give its --listen address as --address, or look without one with `blackwatch check`",
+			base.Host, report.Text(kube.Describe(err)))
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return d, fmt.Errorf("%s answered /status with HTTP %d: check that --address is Blackwatch's", base.Host, resp.StatusCode)
+	}
+	if err := json.NewDecoder(resp.Body).Decode(&d); err != nil || d.Targets == nil {
+		return d, fmt.Errorf("%s did not answer with a status: check that --address is Blackwatch's", base.Host)
+	}
+	return d, nil
+}

@@ -1,0 +1,143 @@
+// Package notify pushes alerts and heartbeats, for when a cluster's own Prometheus has gone down with it.
+//
+// It only reads the daemon's report, and each receiver has a goroutine of its own, so a slow receiver delays neither
+// an action nor another receiver. A receiver's URL and headers are credentials, and appear in no log or error.
+package notify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+)
+
+const (
+	pollInterval = time.Second
+	firstRetry   = time.Second
+	lastRetry    = 30 * time.Second
+)
+
+// Run serves the receivers until ctx ends.
+func Run(ctx context.Context, receivers []config.Notify, src report.Source, log logrus.FieldLogger) {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	run(ctx, receivers, src, log, transport)
+}
+
+func run(ctx context.Context, receivers []config.Notify, src report.Source, log logrus.FieldLogger, transport http.RoundTripper) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+
+	var outboxes []*outbox
+	for i, spec := range receivers {
+		r := &receiver{spec: spec, transport: transport, log: log.WithField("receiver", fmt.Sprintf("notify[%d]", i))}
+		r.spec.Interval = cmp.Or(spec.Interval, time.Minute)
+		if spec.Heartbeat != "" {
+			wg.Go(func() { r.beat(ctx, src) })
+			continue
+		}
+		box := newOutbox()
+		outboxes = append(outboxes, box)
+		wg.Go(func() { r.deliver(ctx, box) })
+	}
+
+	var t tracker
+	for len(outboxes) > 0 {
+		d := src.Report()
+		d.Time = time.Now()
+		firing := t.update(d)
+		for _, box := range outboxes {
+			box.put(d.Time, firing)
+		}
+		if !sleep(ctx, pollInterval) {
+			return
+		}
+	}
+	<-ctx.Done()
+}
+
+type receiver struct {
+	spec      config.Notify
+	transport http.RoundTripper
+	log       logrus.FieldLogger
+
+	failures int
+	logged   time.Time
+}
+
+// beat calls the heartbeat URL for as long as the daemon's loops make progress.
+func (r *receiver) beat(ctx context.Context, src report.Source) {
+	for {
+		wait := min(r.spec.Interval, pollInterval)
+		if src.Alive() == nil {
+			wait = r.spec.Interval
+			if !r.note(ctx, r.call(ctx, http.MethodGet, r.spec.Heartbeat, nil)) {
+				wait = min(wait, r.backoff())
+			}
+		}
+		if !sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+// deliver sends what has changed at once, and whatever fires again at each interval.
+func (r *receiver) deliver(ctx context.Context, box *outbox) {
+	repeat := time.NewTimer(r.spec.Interval)
+	defer repeat.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-repeat.C:
+			box.repeat()
+			repeat.Reset(r.spec.Interval)
+		case <-box.wake:
+		}
+		for batch := box.unsent(); len(batch) > 0; batch = box.unsent() {
+			if r.note(ctx, r.send(ctx, batch)) {
+				box.sent(batch)
+			} else if !sleep(ctx, r.backoff()) {
+				return
+			}
+		}
+	}
+}
+
+// note logs a change in how the receiver fares, and reports whether the call succeeded.
+func (r *receiver) note(ctx context.Context, err error) bool {
+	const remindAfter = 10 * time.Minute
+	switch {
+	case err == nil:
+		if r.failures > 0 {
+			r.log.Info("the receiver answers again")
+		}
+		r.failures = 0
+		return true
+	case ctx.Err() == nil && (r.failures == 0 || time.Since(r.logged) > remindAfter):
+		r.log.WithError(err).Error("cannot notify the receiver; trying again")
+		r.logged = time.Now()
+	}
+	r.failures++
+	return false
+}
+
+func (r *receiver) backoff() time.Duration {
+	return min(firstRetry<<min(r.failures-1, 10), lastRetry)
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,71 @@
+package notify
+
+import (
+	"maps"
+	"sync"
+	"time"
+)
+
+// keepResolved bounds what piles up for a receiver that is away.
+const keepResolved = time.Hour
+
+// An outbox holds what one receiver has yet to hear: the latest word on each alert, not a queue.
+type outbox struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	firing  alerts
+	pending alerts
+}
+
+func newOutbox() *outbox { return &outbox{wake: make(chan struct{}, 1), pending: alerts{}} }
+
+// put takes the alerts that fire now, and notes which have begun or ended.
+func (o *outbox) put(now time.Time, firing alerts) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for key, a := range firing {
+		_, known := o.firing[key]
+		if _, unsent := o.pending[key]; unsent || !known {
+			o.pending[key] = a
+		}
+	}
+	for key, a := range o.firing {
+		if _, still := firing[key]; !still {
+			a.EndsAt = now
+			o.pending[key] = a
+		}
+	}
+	o.firing = firing
+	maps.DeleteFunc(o.pending, func(_ string, a alert) bool { return !a.firing() && now.Sub(a.EndsAt) > keepResolved })
+	if len(o.pending) > 0 {
+		select {
+		case o.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// repeat makes everything that fires unsent again.
+func (o *outbox) repeat() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.Copy(o.pending, o.firing)
+}
+
+func (o *outbox) unsent() alerts {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return maps.Clone(o.pending)
+}
+
+// sent drops the batch, but for alerts that have ended or begun anew while it was on its way.
+func (o *outbox) sent(batch alerts) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for key, a := range batch {
+		if latest := o.pending[key]; latest.StartsAt.Equal(a.StartsAt) && latest.EndsAt.Equal(a.EndsAt) {
+			delete(o.pending, key)
+		}
+	}
+}
