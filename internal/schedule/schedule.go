@@ -100,6 +100,9 @@ func (s Schedule) Next(after time.Time) time.Time {
 	from := reading(at)
 	for {
 		start, end := at.ZoneBounds()
+		if !end.IsZero() && !end.After(at) {
+			end = at.Add(24 * time.Hour) // where a zone follows a rule, ZoneBounds ends a leap year a day early
+		}
 		if namesHours && !start.IsZero() && at.Sub(start) < maxShift {
 			if shown := reading(start.Add(-time.Nanosecond)); shown.After(from) {
 				from = shown // the clock went back, and these readings have had their turn

@@ -1,0 +1,140 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+)
+
+// busTimeout bounds a call to systemd, which queues a job and answers without waiting for it.
+const busTimeout = 5 * time.Second
+
+// bus is the connection to systemd, made when first needed and again after it breaks. It goes to the system bus,
+// or to DBUS_SYSTEM_BUS_ADDRESS if that is set, and never anywhere else.
+type bus struct {
+	mu     sync.Mutex
+	conn   *dbus.Conn
+	hangUp context.CancelFunc
+}
+
+func (b *bus) connect() (*dbus.Conn, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conn != nil && b.conn.Connected() {
+		return b.conn, nil
+	}
+	b.closeLocked()
+	// The connection lives as long as this context, so only the handshake is timed.
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer time.AfterFunc(busTimeout, hangUp).Stop()
+	conn, err := dbus.NewSystemConnectionContext(ctx)
+	if err != nil {
+		hangUp()
+		return nil, fmt.Errorf("reach systemd over the system D-Bus (is dbus running?): %w", err)
+	}
+	b.conn, b.hangUp = conn, hangUp
+	return conn, nil
+}
+
+func (b *bus) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closeLocked()
+}
+
+func (b *bus) closeLocked() {
+	if b.conn != nil {
+		b.conn.Close()
+		b.hangUp()
+		b.conn = nil
+	}
+}
+
+func (b *bus) call(ctx context.Context, do func(context.Context, *dbus.Conn) error) error {
+	conn, err := b.connect()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, busTimeout)
+	defer cancel()
+	return do(ctx, conn)
+}
+
+// unitStatus is what systemd says of a unit. job is the type of its pending job, and result why it last failed.
+type unitStatus struct{ load, active, sub, job, result string }
+
+func (b *bus) status(ctx context.Context, name string) (unitStatus, error) {
+	var s unitStatus
+	err := b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
+		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
+		if err != nil {
+			return fmt.Errorf("ask systemd about %s: %w", name, err)
+		}
+		if len(units) != 1 {
+			return fmt.Errorf("systemd does not take %q for the name of a unit", name)
+		}
+		s = unitStatus{load: units[0].LoadState, active: units[0].ActiveState, sub: units[0].SubState, job: units[0].JobType}
+		if !s.crashed() || !strings.HasSuffix(name, ".service") {
+			return nil
+		}
+		result, err := conn.GetServicePropertyContext(ctx, name, "Result")
+		if err != nil {
+			return fmt.Errorf("ask systemd why %s failed: %w", name, err)
+		}
+		s.result, _ = result.Value.Value().(string)
+		return nil
+	})
+	return s, err
+}
+
+func (s unitStatus) failed() bool  { return s.active == "failed" }
+func (s unitStatus) crashed() bool { return s.failed() || strings.HasPrefix(s.sub, "auto-restart") }
+func (s unitStatus) stopped() bool { return s.job == "" && (s.active == "inactive" || s.failed()) }
+func (s unitStatus) ready() bool {
+	return s.job == "" && (s.active == "active" || s.active == "reloading")
+}
+func (s unitStatus) missing() bool { return s.load == "not-found" && s.stopped() }
+
+// down is true from the moment that a unit has been told to stop.
+func (s unitStatus) down() bool { return s.job == "stop" || s.stopped() }
+
+func (s unitStatus) String() string {
+	if s.result != "" {
+		return fmt.Sprintf("%s (%s)", s.active, s.result)
+	}
+	return fmt.Sprintf("%s (%s)", s.active, s.sub)
+}
+
+// jobFunc is a method of [dbus.Conn] that queues a job.
+type jobFunc func(conn *dbus.Conn, ctx context.Context, name, mode string, done chan<- string) (int, error)
+
+// queue succeeds once systemd has accepted the job, which says nothing of how it will end.
+func (b *bus) queue(ctx context.Context, job jobFunc, name string) error {
+	return b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
+		_, err := job(conn, ctx, name, "replace", nil)
+		return err
+	})
+}
+
+// queueStart first clears the unit's start limit, which would otherwise turn a restart into a stop and keep a unit
+// that crash-looped through the outage down after it.
+func (b *bus) queueStart(ctx context.Context, job jobFunc, name string) error {
+	// This fails for a stopped unit that systemd has unloaded, limit and all. Other faults fail the job as well.
+	_ = b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error { return conn.ResetFailedUnitContext(ctx, name) })
+	return b.queue(ctx, job, name)
+}
+
+func (b *bus) refusesStop(ctx context.Context, name string) (refuses bool, err error) {
+	err = b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
+		property, err := conn.GetUnitPropertyContext(ctx, name, "RefuseManualStop")
+		if err == nil {
+			refuses, _ = property.Value.Value().(bool)
+		}
+		return err
+	})
+	return refuses, err
+}

@@ -1,0 +1,176 @@
+// Package host acts on the machine that the daemon runs on: its systemd units and static pod manifests, and the
+// state directory that remembers what was done to them. None of it needs an apiserver.
+//
+// The state directory holds:
+//
+//	daemon.lock    locked for as long as a daemon runs
+//	records.lock   locked around each change to a subject, by the daemon or by `release`
+//	records/       a file for each subject that is held, overridden or being restarted
+//	restarts.json  the times that restart budgets are counted from
+//	superseded/    parked manifests that a newer one has replaced
+package host
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/blackwatch-dev/blackwatch/restarter"
+	"github.com/blackwatch-dev/blackwatch/scaler"
+)
+
+var (
+	errNoStateDir = errors.New("there is no state directory to record it in: pass --state-dir")
+	errReadOnly   = errors.New("the state directory was opened for a dry run")
+)
+
+// A Subject is a systemd unit or a static pod.
+type Subject interface {
+	scaler.Subject
+	restarter.Subject
+	// Check says what would keep us from acting on the subject. It changes nothing.
+	Check(ctx context.Context) error
+}
+
+// Host is this machine, with its state directory if it has one. It is safe for concurrent use.
+type Host struct {
+	dir      string
+	readOnly bool
+	// byOperator is set under `release`, where a person has asked for the subject to run.
+	byOperator bool
+	daemonLock *os.File
+
+	ledger *ledger
+	bus    bus
+	// restarting has the paths of the manifests that this process is in the middle of restarting.
+	restarting sync.Map
+}
+
+// Open prepares the state directory for a daemon, and fails if another daemon has it. With readOnly nothing is
+// created, locked or written. With no directory nothing can be held, and budgets last as long as the process.
+func Open(stateDir string, readOnly bool) (*Host, error) {
+	h, err := newHost(stateDir, readOnly)
+	if err != nil || h.writable() != nil {
+		return h, err
+	}
+	if err := makeDir(h.path(recordsDir)); err != nil {
+		return nil, fmt.Errorf("prepare the state directory: %w", err)
+	}
+	h.daemonLock, err = tryLock(h.path("daemon.lock"))
+	if errors.Is(err, errLocked) {
+		return nil, fmt.Errorf("the state directory %s is locked: another daemon is already using it; "+
+			"stop that one, or give this one its own --state-dir", h.dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("lock the state directory: %w", err)
+	}
+	return h, nil
+}
+
+// OpenShared opens the state directory for `release`, whether or not a daemon is using it.
+func OpenShared(stateDir string) (*Host, error) {
+	h, err := newHost(stateDir, false)
+	if err != nil {
+		return nil, err
+	}
+	h.byOperator = true
+	return h, nil
+}
+
+func newHost(dir string, readOnly bool) (*Host, error) {
+	h := &Host{readOnly: readOnly, ledger: &ledger{}}
+	if dir == "" {
+		return h, nil
+	}
+	var err error
+	if h.dir, err = filepath.Abs(dir); err != nil {
+		return nil, fmt.Errorf("find the state directory %s: %w", dir, err)
+	}
+	h.ledger = &ledger{path: h.path("restarts.json"), readOnly: readOnly}
+	return h, nil
+}
+
+// Close gives up the state directory and the bus. Holds stay as they are.
+func (h *Host) Close() error {
+	h.bus.close()
+	if h.daemonLock == nil {
+		return nil
+	}
+	return h.daemonLock.Close()
+}
+
+// Instance names this daemon among its peers. It is derived rather than stored, so it cannot be lost with a file,
+// nor copied to another machine with a disk image.
+func (h *Host) Instance() string {
+	name, err := os.Hostname()
+	if err != nil {
+		name = "blackwatch"
+	}
+	name = strings.ToLower(name)
+	if h.dir == "" {
+		return name
+	}
+	machine, _ := os.ReadFile("/etc/machine-id") // tells apart hosts with one name; containers have none
+	sum := sha256.Sum256(append(machine, h.dir...))
+	return fmt.Sprintf("%s-%x", name, sum[:4])
+}
+
+// Ledger returns the record of restarts. Without a state directory, or in a dry run, it writes only to memory.
+func (h *Host) Ledger() restarter.Ledger { return h.ledger }
+
+// CanHold says why no host subject could be held, if so. Restarting a unit does not depend on it.
+func (h *Host) CanHold() error {
+	if h.dir == "" {
+		return errNoStateDir
+	}
+	return nil
+}
+
+// Held returns every subject that is recorded as held or whose restart is unfinished, whatever the config says.
+// A subject with a damaged record is among them, since it may be held.
+func (h *Host) Held() ([]Subject, error) {
+	keys, err := h.keys()
+	var held []Subject
+	for _, k := range keys {
+		if r, err := h.read(k); err == nil && r.Hold == nil && !r.Restarting {
+			continue
+		}
+		if k.kind == kindUnit {
+			held = append(held, h.Unit(k.name))
+		} else {
+			held = append(held, h.StaticPod(k.name))
+		}
+	}
+	return held, err
+}
+
+// Recover puts back the manifests that a crash left in mid-restart. Its error also names each damaged file in
+// the state directory. That is for the log: it is no reason not to start.
+func (h *Host) Recover(ctx context.Context) error {
+	keys, err := h.keys()
+	errs := []error{err, h.ledger.check()}
+	for _, k := range keys {
+		_, err := h.read(k)
+		errs = append(errs, err)
+		if k.kind == kindStaticPod && h.writable() == nil {
+			errs = append(errs, (&staticPod{host: h, path: k.name}).finishRestart(ctx))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (h *Host) path(elem ...string) string {
+	return filepath.Join(append([]string{h.dir}, elem...)...)
+}
+
+func (h *Host) writable() error {
+	if h.readOnly {
+		return errReadOnly
+	}
+	return h.CanHold()
+}
