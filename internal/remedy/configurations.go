@@ -1,0 +1,152 @@
+package remedy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// bypassKey names both our matchConditions entry and the annotation that holds its record.
+const bypassKey = "blackwatch.dev/bypass"
+
+// bypassExpression is false, so that the webhook is skipped, only for real writes of the control plane.
+// Exempting Leases alone would give controllers their leadership back but not their work.
+const bypassExpression = `(has(request.dryRun) && request.dryRun) || !(` +
+	`(has(request.userInfo.username) && request.userInfo.username in ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]) || ` +
+	`(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ["system:nodes", "system:serviceaccounts:kube-system"])))`
+
+var configurationKinds = []kube.Resource{
+	{Group: registrationv1.GroupName, Version: "v1", Name: "mutatingwebhookconfigurations", ClusterScoped: true},
+	{Group: registrationv1.GroupName, Version: "v1", Name: "validatingwebhookconfigurations", ClusterScoped: true},
+}
+
+// record is what the annotation says of one webhook. Its JSON form is stored, and stays readable in every later release.
+type record struct {
+	Owner   string    `json:"owner,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Witness is the kind of probe that named the webhook.
+	Witness string `json:"witness,omitempty"`
+	// Ended bars another bypass until the webhook has answered.
+	Ended ending `json:"ended,omitempty"`
+	// OffUntil is set by `release`.
+	OffUntil time.Time `json:"offUntil,omitzero"`
+}
+
+// standing is all that we have left on one webhook.
+type standing struct {
+	entry bool
+	record
+}
+
+// configuration is the part of a mutating or validating webhook configuration that the bypass reads.
+type configuration struct {
+	Metadata struct {
+		Name, ResourceVersion string
+		Annotations           map[string]string
+	}
+	Webhooks []struct {
+		Name            string
+		MatchConditions []registrationv1.MatchCondition
+	}
+	resource kube.Resource
+}
+
+func (c *configuration) String() string {
+	return strings.TrimSuffix(c.resource.Name, "s") + "/" + c.Metadata.Name
+}
+
+func listConfigurations(ctx context.Context, cluster *kube.Connection) (all []*configuration, err error) {
+	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), requestTimeout)
+	defer cancel()
+	for _, resource := range configurationKinds {
+		_, err := kube.List(ctx, cluster, kube.Query{Resource: resource, PageSize: 100}, func(c *configuration) {
+			c.resource = resource
+			all = append(all, c)
+		})
+		if err != nil {
+			return nil, fmt.Errorf("cannot list %s: %s", resource, kube.Describe(err))
+		}
+	}
+	return all, nil
+}
+
+func isBypass(m registrationv1.MatchCondition) bool { return m.Name == bypassKey }
+
+// standings returns a standing for each of the configuration's webhooks.
+func (c *configuration) standings() map[string]standing {
+	var records map[string]record
+	if json.Unmarshal([]byte(c.Metadata.Annotations[bypassKey]), &records) != nil {
+		records = nil // an entry that has no record is adopted, so it still ends
+	}
+	all := map[string]standing{}
+	for _, w := range c.Webhooks {
+		all[w.Name] = standing{entry: slices.ContainsFunc(w.MatchConditions, isBypass), record: records[w.Name]}
+	}
+	return all
+}
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
+}
+
+// patch returns the JSON patch that gives the configuration the wanted standings. Unlike a merge, it cannot reorder
+// the webhooks, and unlike an update it keeps fields that we do not know.
+func (c *configuration) patch(want map[string]standing) ([]byte, error) {
+	patch := []operation{{"replace", "/metadata/resourceVersion", c.Metadata.ResourceVersion}}
+	entry := registrationv1.MatchCondition{Name: bypassKey, Expression: bypassExpression}
+	records := map[string]record{}
+	for i, w := range c.Webhooks {
+		if r := want[w.Name].record; r != (record{}) {
+			records[w.Name] = r
+		}
+		path := fmt.Sprintf("/webhooks/%d/matchConditions", i)
+		switch at := slices.IndexFunc(w.MatchConditions, isBypass); {
+		case want[w.Name].entry == (at >= 0):
+		case at >= 0:
+			patch = append(patch, operation{"remove", fmt.Sprintf("%s/%d", path, at), nil})
+		case len(w.MatchConditions) == 0:
+			patch = append(patch, operation{"add", path, []registrationv1.MatchCondition{entry}})
+		default:
+			patch = append(patch, operation{"add", path + "/-", entry})
+		}
+	}
+
+	annotations := map[string]string{}
+	maps.Copy(annotations, c.Metadata.Annotations)
+	delete(annotations, bypassKey)
+	if len(records) > 0 {
+		text, err := json.Marshal(records)
+		if err != nil {
+			return nil, err
+		}
+		annotations[bypassKey] = string(text)
+	}
+	return json.Marshal(append(patch, operation{"add", "/metadata/annotations", annotations}))
+}
+
+// save writes entries and records at once. No webhook is asked about this write.
+func (c *configuration) save(ctx context.Context, cluster *kube.Connection, want map[string]standing) error {
+	body, err := c.patch(want)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), requestTimeout)
+	defer cancel()
+	_, err = cluster.Do(ctx, kube.Request{
+		Method: http.MethodPatch, Path: c.resource.Path("", c.Metadata.Name), ContentType: string(types.JSONPatchType), Body: body,
+	})
+	return err
+}

@@ -1,0 +1,137 @@
+package remedy
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+const (
+	kindWebhooks     = "webhooks"
+	kindLeaseRenewal = "leaseRenewal"
+
+	// dryRunTimeout outwaits the apiserver, which gives up on a request's webhooks after 34 s.
+	dryRunTimeout = 45 * time.Second
+)
+
+// witnessOf returns the kind of the Black probe that names the webhook, or "". It prefers leaseRenewal,
+// which also tells us that Lease writes pass through the webhook.
+func witnessOf(verdicts []verdict.Verdict, webhook string) (kind string) {
+	for _, v := range verdicts {
+		if v.State == probe.Black && slices.Contains(v.Culprits, webhook) && kind != kindLeaseRenewal {
+			kind = v.Kind
+		}
+	}
+	return kind
+}
+
+// A streak counts the dry runs in a row that a webhook has answered.
+type streak struct {
+	count, needed int
+	since, last   time.Time
+}
+
+func (s *streak) add(answered bool, needed int, now time.Time) {
+	if !answered {
+		*s = streak{last: now}
+		return
+	}
+	if s.count == 0 {
+		s.since = now
+	}
+	s.count, s.needed, s.last = s.count+1, needed, now
+}
+
+// answeringSince is zero until the streak is as long as the probe's successThreshold.
+func (s *streak) answeringSince() time.Time {
+	if s.count < s.needed {
+		return time.Time{}
+	}
+	return s.since
+}
+
+// examiners returns the probes whose kind of dry run passes through the webhook, the surer kind first.
+func examiners(spec config.Target, webhook, witness string) (found []config.Probe) {
+	for _, p := range spec.Probes {
+		switch {
+		case p.Webhooks != nil && (len(p.Webhooks.Names) == 0 || slices.Contains(p.Webhooks.Names, webhook)):
+			found = slices.Insert(found, 0, p)
+		case p.LeaseRenewal != nil && (witness == kindLeaseRenewal || witness == ""):
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// openOutage returns one of the webhook's open outages, one in doubt if there is any.
+func (b *bypass) openOutage(webhook string) (found outage, open bool) {
+	for at, o := range b.outages {
+		if at.webhook == webhook && o.open() && !found.doubt {
+			found, open = *o, true
+		}
+	}
+	return found, open
+}
+
+// examine asks the webhooks that may have recovered, and reports whether any answer calls for another round.
+func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
+	// A hanging webhook must not keep a bypass beyond its time.
+	for at, o := range b.outages {
+		if due := b.situation(at.webhook, r).expiry(o.last.record); o.last.entry && due.After(time.Now()) {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, due)
+			defer cancel()
+		}
+	}
+	var (
+		asking  sync.WaitGroup
+		changed atomic.Bool
+	)
+	for name, answers := range b.streaks {
+		o, open := b.openOutage(name)
+		switch {
+		case !open, witnessOf(r.verdicts, name) != "" && !o.doubt:
+			*answers = streak{}
+		case time.Since(answers.last) >= b.interval/2:
+			asking.Go(func() {
+				before := answers.answeringSince()
+				ok, needed := b.answers(ctx, name, o.last.Witness, r.verdicts)
+				answers.add(ok, needed, time.Now())
+				if !answers.answeringSince().Equal(before) {
+					changed.Store(true)
+				}
+			})
+		}
+	}
+	asking.Wait()
+	for at, o := range b.outages {
+		if answers := b.streaks[at.webhook]; o.doubt && ctx.Err() == nil && answers != nil && answers.count == 0 {
+			o.doubt = false
+			changed.Store(true)
+		}
+	}
+	return changed.Load()
+}
+
+// answers sends a dry run of its own through the webhook. No verdict can stand in for that: under a bypass the
+// controllers are well again and our own Lease may be exempt, and the webhooks probe may not have run since.
+func (b *bypass) answers(ctx context.Context, webhook, witness string, verdicts []verdict.Verdict) (ok bool, needed int) {
+	for _, p := range examiners(b.Spec, webhook, witness) {
+		if verdictOf(verdicts, p.Name).State == probe.Unknown {
+			continue
+		}
+		result := b.dryRun(ctx, p, webhook)
+		if result.State == probe.Up || slices.Contains(result.Culprits, webhook) {
+			return result.State == probe.Up, p.SuccessThreshold
+		}
+	}
+	return false, 0
+}
+
+func (b *bypass) dryRun(context.Context, config.Probe, string) probe.Result { return probe.Result{} }

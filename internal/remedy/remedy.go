@@ -1,0 +1,146 @@
+// Package remedy flags objects whose status nobody updates, and lets the control plane past a dead webhook.
+//
+// Every record lives on the object that it is about, and is written together with the change. A dead webhook leaves
+// few other places to write to, and it lets any instance, and `release`, take up where another stopped.
+package remedy
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+)
+
+const (
+	// foreignPatience is how long we must have seen Up before we remove what another instance made.
+	// That instance may be looking through another apiserver, and be right.
+	foreignPatience = 5 * time.Minute
+	requestTimeout  = 30 * time.Second
+	// conflictRetries bounds how often Undo and Leave start over because an object changed under them.
+	conflictRetries = 5
+)
+
+// Options say what to remedy, and as whom.
+type Options struct {
+	Spec    config.Target
+	Cluster *kube.Connection
+	// Instance owns the marks and bypasses made here. It should outlive a restart.
+	Instance string
+	DryRun   bool
+	// Notify is told of every action and refusal, from several goroutines. It must not block.
+	Notify func(report.Action)
+}
+
+// Remedies are one target's zombie marks and webhook bypasses.
+type Remedies struct {
+	zombies *zombies // nil unless configured
+	bypass  *bypass  // nil unless configured
+}
+
+// New returns the remedies that the target asks for. With none, no method sends a request.
+func New(opts Options) *Remedies {
+	r := &Remedies{}
+	if opts.Cluster == nil {
+		return r
+	}
+	if opts.Spec.Zombies != nil {
+		r.zombies = newZombies(opts)
+	}
+	if spec := opts.Spec.WebhookBypass; spec != nil && len(spec.Webhooks) > 0 {
+		r.bypass = newBypass(opts)
+	}
+	return r
+}
+
+// Needs returns the permissions that a target's remedies use, other than patch on webhook configurations,
+// which may well be granted by name.
+func Needs(spec config.Target) (needs []kube.Access) {
+	if spec.Zombies != nil {
+		for _, namespace := range scope(spec.Zombies) {
+			for _, resource := range markable {
+				needs = append(needs,
+					kube.Access{Verb: "list", Resource: resource, Namespace: namespace},
+					kube.Access{Verb: "patch", Resource: resource, Subresource: "status", Namespace: namespace})
+			}
+		}
+	}
+	if spec.WebhookBypass != nil && len(spec.WebhookBypass.Webhooks) > 0 {
+		for _, resource := range configurationKinds {
+			needs = append(needs, kube.Access{Verb: "list", Resource: resource})
+		}
+	}
+	return needs
+}
+
+// Run follows what Observe is told until ctx ends, and then leaves everything in place.
+func (r *Remedies) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	if r.zombies != nil {
+		loops.Go(func() { r.zombies.feed.follow(ctx, r.zombies.step) })
+	}
+	if r.bypass != nil {
+		loops.Go(func() { r.bypass.feed.follow(ctx, r.bypass.step) })
+	}
+	<-ctx.Done()
+	loops.Wait()
+}
+
+// Observe takes all of the target's verdicts, and never blocks. While withheld gives a reason, nothing new is done.
+func (r *Remedies) Observe(verdicts []verdict.Verdict, withheld string) {
+	if r.zombies != nil {
+		r.zombies.observe(verdicts, withheld, time.Now())
+	}
+	if r.bypass != nil {
+		r.bypass.observe(verdicts, withheld)
+	}
+}
+
+// Status says where the marks and bypasses stand.
+func (r *Remedies) Status() (status report.Remedies) {
+	if r.zombies != nil {
+		status.Zombies = new(*r.zombies.status.Load())
+	}
+	if r.bypass != nil {
+		status.Bypasses = slices.Clone(*r.bypass.status.Load())
+	}
+	return status
+}
+
+// Undo removes the marks and bypasses of every instance, and records in their place that none is to come back
+// for keepOff. With zero it removes such records too. It must not overlap with Run.
+func (r *Remedies) Undo(ctx context.Context, keepOff time.Duration) error {
+	var until time.Time
+	if keepOff > 0 {
+		// Records have whole seconds, and must not end early.
+		until = time.Now().Add(keepOff + time.Second - 1).UTC().Truncate(time.Second)
+	}
+	var errs []error
+	if r.bypass != nil {
+		errs = append(errs, r.bypass.undo(ctx, until))
+	}
+	if r.zombies != nil {
+		errs = append(errs, r.zombies.undo(ctx, until))
+	}
+	return errors.Join(errs...)
+}
+
+// Leave removes this instance's marks and bypasses where next, the target's new spec, no longer covers them.
+// The zero Target covers nothing. It must not overlap with Run.
+func (r *Remedies) Leave(ctx context.Context, next config.Target) error {
+	var errs []error
+	if r.bypass != nil {
+		errs = append(errs, r.bypass.leave(ctx, next.WebhookBypass))
+	}
+	if r.zombies != nil {
+		errs = append(errs, r.zombies.leave(ctx, next.Zombies))
+	}
+	return errors.Join(errs...)
+}
+
+func rfc3339(t time.Time) string { return t.UTC().Format(time.RFC3339) }

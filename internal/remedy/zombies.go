@@ -1,0 +1,279 @@
+package remedy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+const (
+	zombiesName = "zombies"
+
+	marksPerSecond = 10
+	// marksPerPass makes a long job list again now and then, and so notice `release` and other instances.
+	marksPerPass = 500
+	// blackRounds is how many probe intervals pass between looks for new objects to mark.
+	blackRounds = 6
+	// quietSweep is how often a healthy cluster is searched for marks that another instance left.
+	quietSweep = 30 * time.Minute
+)
+
+// zombies keeps the ZombieMode conditions in line with the probes.
+type zombies struct {
+	Options
+	interval time.Duration
+	feed     feed[zombieView]
+	journal  *journal
+	limiter  flowcontrol.RateLimiter
+	status   atomic.Pointer[report.Zombies]
+}
+
+func newZombies(opts Options) *zombies {
+	z := &zombies{
+		Options: opts, interval: intervalOf(opts.Spec), journal: newJournal(opts.Notify),
+		limiter: flowcontrol.NewTokenBucketRateLimiter(marksPerSecond, marksPerSecond),
+	}
+	z.status.Store(&report.Zombies{})
+	return z
+}
+
+// intervalOf returns the pace of the target's quickest probe.
+func intervalOf(spec config.Target) time.Duration {
+	interval := cmp.Or(spec.Interval, 10*time.Second)
+	for _, p := range spec.Probes {
+		interval = min(interval, cmp.Or(p.Interval, interval))
+	}
+	return interval
+}
+
+func (z *zombies) observe(verdicts []verdict.Verdict, withheld string, now time.Time) {
+	z.feed.update(func(v zombieView) zombieView { return v.next(z.Spec, verdicts, withheld, now) })
+}
+
+func (z *zombies) step(ctx, current context.Context, view zombieView) time.Duration {
+	if view.state == probe.Unknown {
+		return quietSweep
+	}
+	objects, listErr := listObjects(current, z.Cluster, scope(z.Spec.Zombies))
+	if current.Err() != nil {
+		return 0
+	}
+	now := time.Now()
+	var offUntil time.Time
+	for _, o := range objects {
+		if o.offUntil.After(now) && o.offUntil.After(offUntil) {
+			offUntil = o.offUntil
+		}
+	}
+	done := z.write(ctx, current, objects, func(o object) []condition {
+		return view.edit(o, z.Instance, !offUntil.IsZero(), now)
+	})
+	done.err = cmp.Or(listErr, done.err)
+	if ctx.Err() != nil {
+		return 0
+	}
+	z.tell(view, offUntil, done)
+
+	wait := quietSweep
+	switch patience := time.Until(view.upSince.Add(foreignPatience)); {
+	case done.again:
+		wait = time.Second
+	case view.state == probe.Black, done.err != nil:
+		wait = blackRounds * z.interval
+	case now.Sub(view.upSince) < foreignPatience:
+		wait = patience
+	}
+	if !offUntil.IsZero() {
+		wait = min(wait, time.Until(offUntil))
+	}
+	return wait
+}
+
+// tell reports a step, in the journal and in the status.
+func (z *zombies) tell(view zombieView, offUntil time.Time, done pass) {
+	action, message := "unmark", ""
+	if view.state == probe.Black {
+		action, message = "mark", view.text()
+	}
+	switch {
+	case view.state == probe.Black && !offUntil.IsZero():
+		message = keepOffPrefix + rfc3339(offUntil)
+		z.announce(done, message)
+		z.journal.record(zombiesName, action, report.Withheld, message)
+	case view.withheld != "":
+		message = "no new marks: " + view.withheld
+		z.journal.record(zombiesName, action, report.Withheld, message)
+	case view.state == probe.Black:
+		z.announce(done, message)
+	default:
+		z.announce(done, "what they depend on works again")
+		if done.standing > 0 {
+			message = fmt.Sprintf("marks that another instance made go once we have seen Up for %s", foreignPatience)
+		}
+		if done.err == nil && done.unmarked == 0 {
+			z.journal.reset(zombiesName)
+		}
+	}
+	if z.DryRun && done.marked > 0 {
+		message = fmt.Sprintf("would mark %s: %s", objectCount(done.marked), message)
+	}
+	if done.err != nil {
+		message = done.err.Error()
+		z.journal.record(zombiesName, action, report.Failed, message)
+	}
+	z.status.Store(&report.Zombies{Marked: done.standing, Message: message})
+}
+
+func (z *zombies) announce(done pass, why string) {
+	for action, count := range map[string]int{"mark": done.marked, "unmark": done.unmarked} {
+		switch {
+		case count == 0:
+		case z.DryRun:
+			z.journal.record(zombiesName, action, report.DryRun, fmt.Sprintf("would %s %s: %s", action, objectCount(count), why))
+		default:
+			z.journal.record(zombiesName, action, report.Done, fmt.Sprintf("%sed %s: %s", action, objectCount(count), why))
+		}
+	}
+}
+
+func objectCount(n int) string {
+	if n == 1 {
+		return "1 object"
+	}
+	return fmt.Sprintf("%d objects", n)
+}
+
+// pass is the outcome of going through the objects once.
+type pass struct {
+	marked, unmarked int
+	// standing counts the marks that are there afterwards.
+	standing int
+	// again is set when there is more to do after another list.
+	again bool
+	err   error
+}
+
+func (z *zombies) write(ctx, current context.Context, objects []object, edit func(object) []condition) (done pass) {
+	// A webhook or a missing permission refuses a whole kind in a namespace. A few refusals are proof enough.
+	const mostRefusals = 3
+	refusals, writes := map[string]int{}, 0
+	for _, o := range objects {
+		if o.owner != "" {
+			done.standing++
+		}
+		edits, group := edit(o), o.resource.Path(o.namespace)
+		if len(edits) == 0 || refusals[group] == mostRefusals {
+			continue
+		}
+		if z.DryRun {
+			done.count(edits)
+			continue
+		}
+		if writes == marksPerPass || z.limiter.Wait(current) != nil {
+			done.again = true
+			continue
+		}
+		switch err := patchConditions(ctx, z.Cluster, o, edits); {
+		case err == nil:
+			writes++
+			done.count(edits)
+			done.standing += standingChange(o, edits)
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			done.again = true
+		default:
+			refusals[group]++
+			done.err = cmp.Or(done.err, fmt.Errorf("cannot patch the status of %s: %s", o, kube.Describe(err)))
+		}
+	}
+	return done
+}
+
+func (p *pass) count(edits []condition) {
+	switch {
+	case edits[0] == without(markType):
+		p.unmarked++
+	case edits[0].Type == markType:
+		p.marked++
+	}
+}
+
+func standingChange(o object, edits []condition) int {
+	switch {
+	case edits[0] == without(markType):
+		return -1
+	case edits[0].Type == markType && !o.marked:
+		return 1
+	}
+	return 0
+}
+
+func (z *zombies) undo(ctx context.Context, until time.Time) error {
+	return z.clear(ctx, "released by hand", func(o object) (edits []condition) {
+		if o.owner != "" {
+			edits = append(edits, without(markType))
+		}
+		switch {
+		case o.offUntil.Equal(until):
+		case until.IsZero():
+			edits = append(edits, without(keepOffType))
+		case o.owner != "" || !o.offUntil.IsZero():
+			edits = append(edits, newKeepOff(until, time.Now()))
+		}
+		return edits
+	})
+}
+
+func (z *zombies) leave(ctx context.Context, next *config.Zombies) error {
+	dropped := func(namespace string) bool {
+		return next == nil || len(next.Namespaces) > 0 && !slices.Contains(next.Namespaces, namespace)
+	}
+	if !slices.ContainsFunc(scope(z.Spec.Zombies), dropped) {
+		return nil
+	}
+	return z.clear(ctx, "the config no longer covers them", func(o object) []condition {
+		if o.marked && o.owner == z.Instance && dropped(o.namespace) {
+			return []condition{without(markType)}
+		}
+		return nil
+	})
+}
+
+// clear edits the objects until a fresh list shows nothing left to do.
+func (z *zombies) clear(ctx context.Context, why string, edit func(object) []condition) error {
+	var total pass
+	for fruitless := 0; ; {
+		objects, listErr := listObjects(ctx, z.Cluster, scope(z.Spec.Zombies))
+		done := z.write(ctx, ctx, objects, edit)
+		total.unmarked += done.unmarked
+		total.err = cmp.Or(ctx.Err(), listErr, done.err)
+		if done.unmarked < marksPerPass {
+			fruitless++
+		}
+		if total.err != nil || z.DryRun || !done.again && done.unmarked == 0 {
+			break
+		}
+		if fruitless > conflictRetries {
+			total.err = errors.New("the objects keep changing, or a daemon keeps marking them; try again")
+			break
+		}
+	}
+	z.announce(total, why)
+	if total.err != nil {
+		z.journal.record(zombiesName, "unmark", report.Failed, total.err.Error())
+		return fmt.Errorf("remove zombie marks: %w", total.err)
+	}
+	return nil
+}

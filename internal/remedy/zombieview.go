@@ -1,0 +1,122 @@
+package remedy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// zombieView is what the probes mean for the marks.
+type zombieView struct {
+	// state is Black, Up or Unknown.
+	state   probe.State
+	upSince time.Time
+	// silence says who has been silent since when, and cause why, if that is known.
+	silence, cause string
+	withheld       string
+}
+
+// next returns the view that the verdicts give.
+func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, withheld string, now time.Time) zombieView {
+	var silent []string
+	working := true
+	for _, name := range spec.Zombies.DependsOn {
+		found := verdictOf(verdicts, name)
+		working = working && found.State.Working()
+		if found.State == probe.Black {
+			silent = append(silent, describeSilence(spec, found))
+		}
+	}
+	switch {
+	case len(silent) > 0:
+		next := zombieView{state: probe.Black, silence: strings.Join(silent, "; "), cause: likelyCause(verdicts), withheld: withheld}
+		if v.state == probe.Black {
+			// Messages carry durations and ports. If each new wording were a change, no pass would ever finish.
+			next.silence, next.cause = v.silence, cmp.Or(v.cause, next.cause)
+		}
+		return next
+	case !working:
+		return zombieView{}
+	case v.state == probe.Up:
+		return v
+	}
+	return zombieView{state: probe.Up, upSince: now}
+}
+
+func verdictOf(verdicts []verdict.Verdict, name string) verdict.Verdict {
+	if i := slices.IndexFunc(verdicts, func(v verdict.Verdict) bool { return v.Name == name }); i >= 0 {
+		return verdicts[i]
+	}
+	return verdict.Verdict{}
+}
+
+func describeSilence(spec config.Target, v verdict.Verdict) string {
+	since := v.Since
+	if !v.SilentSince.IsZero() {
+		since = v.SilentSince
+	}
+	for _, p := range spec.Probes {
+		if p.Name == v.Name && p.ControllerLease != nil {
+			return fmt.Sprintf("%s has been silent since %s", p.ControllerLease.Name, rfc3339(since))
+		}
+	}
+	return fmt.Sprintf("%s has been Black since %s (%s)", v.Name, rfc3339(since), v.Reason)
+}
+
+// likelyCause quotes the Black probe that best explains a silent controller.
+func likelyCause(verdicts []verdict.Verdict) string {
+	for _, kind := range []string{kindLeaseRenewal, kindWebhooks, "apiserver"} {
+		for _, v := range verdicts {
+			if v.Kind == kind && v.State == probe.Black {
+				return quote(v)
+			}
+		}
+	}
+	return ""
+}
+
+// quote shortens a verdict's message, which can hold any amount of a webhook's text, and keeps its culprit in it.
+func quote(v verdict.Verdict) string {
+	const most = 400
+	text := cmp.Or(v.Message, v.Reason)
+	if len(text) > most {
+		text = strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	if len(v.Culprits) > 0 && !strings.Contains(text, v.Culprits[0]) {
+		text = v.Culprits[0] + ": " + text
+	}
+	return text
+}
+
+func (v zombieView) text() string {
+	text := "This status may be out of date: " + v.silence + "."
+	if v.cause != "" {
+		text += causePrefix + strings.TrimSuffix(v.cause, ".") + "."
+	}
+	return text
+}
+
+// edit returns the conditions to write to o. While off, `release` keeps marks away.
+func (v zombieView) edit(o object, instance string, off bool, now time.Time) (edits []condition) {
+	mine := o.marked && o.owner == instance
+	switch {
+	case v.state == probe.Unknown:
+		return nil
+	case mine && (off || v.state == probe.Up),
+		o.owner != "" && v.state == probe.Up && now.Sub(v.upSince) >= foreignPatience:
+		edits = append(edits, without(markType))
+	case v.state == probe.Up || off || v.withheld != "":
+	case !o.marked, mine && !o.hasCause && v.cause != "":
+		edits = append(edits, newMark(v.text(), instance, now))
+	}
+	if !o.offUntil.IsZero() && !now.Before(o.offUntil) {
+		edits = append(edits, without(keepOffType))
+	}
+	return edits
+}
