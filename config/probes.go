@@ -17,7 +17,7 @@ type Probe struct {
 	Timing `yaml:",inline"`
 	// Schedule is a cron expression that replaces Interval while the probe succeeds.
 	Schedule string `yaml:"schedule,omitempty"`
-	// Condition is the health condition that the probe counts toward.
+	// Condition is the health condition that the probe counts toward, or NoCondition.
 	Condition string `yaml:"condition,omitempty"`
 	// In applies to endpoints, workloads and resources. Every other kind looks at the target.
 	In Place `yaml:"in,omitempty"`
@@ -29,27 +29,29 @@ type Probe struct {
 	LeaseRenewal    *LeaseRenewalProbe    `yaml:"leaseRenewal,omitempty"`
 	Webhooks        *WebhooksProbe        `yaml:"webhooks,omitempty"`
 	Endpoints       *EndpointsProbe       `yaml:"endpoints,omitempty"`
+	Workloads       *WorkloadsProbe       `yaml:"workloads,omitempty"`
+	Nodes           *NodesProbe           `yaml:"nodes,omitempty"`
+	Resources       *ResourcesProbe       `yaml:"resources,omitempty"`
+	Tunnel          *TunnelProbe          `yaml:"tunnel,omitempty"`
 }
 
 // Kind returns the YAML key of the kind that is set.
-func (p Probe) Kind() string {
-	switch {
-	case p.APIServer != nil:
-		return "apiserver"
-	case p.Discovery != nil:
-		return "discovery"
-	case p.NodeLeases != nil:
-		return "nodeLeases"
-	case p.ControllerLease != nil:
-		return "controllerLease"
-	case p.LeaseRenewal != nil:
-		return "leaseRenewal"
-	case p.Webhooks != nil:
-		return "webhooks"
-	case p.Endpoints != nil:
-		return "endpoints"
+func (p Probe) Kind() string { return p.kinds().chosen() }
+
+func (p Probe) kinds() choices {
+	return choices{
+		{"apiserver", p.APIServer != nil},
+		{"discovery", p.Discovery != nil},
+		{"nodeLeases", p.NodeLeases != nil},
+		{"controllerLease", p.ControllerLease != nil},
+		{"leaseRenewal", p.LeaseRenewal != nil},
+		{"webhooks", p.Webhooks != nil},
+		{"endpoints", p.Endpoints != nil},
+		{"workloads", p.Workloads != nil},
+		{"nodes", p.Nodes != nil},
+		{"resources", p.Resources != nil},
+		{"tunnel", p.Tunnel != nil},
 	}
-	return ""
 }
 
 // Path is one of the two ways to a target's apiserver.

@@ -68,6 +68,8 @@ type Target struct {
 	Zombies       *Zombies       `yaml:"zombies,omitempty"`
 	WebhookBypass *WebhookBypass `yaml:"webhookBypass,omitempty"`
 	Maintenance   []Window       `yaml:"maintenance,omitempty"`
+	// ConditionThresholds says how long each health condition is Progressing before it turns False.
+	ConditionThresholds map[string]time.Duration `yaml:"conditionThresholds,omitempty"`
 }
 
 // Discover finds targets in the management cluster. Exactly one of Gardener, Secrets and Services is set.

@@ -1,0 +1,194 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxFileSize = 4 << 20
+	// maxAliasGrowth bounds what aliases may add to a document, in values. A long string counts as several.
+	maxAliasGrowth = 500_000
+)
+
+// parseDocument returns the mapping that holds the configuration, with the lines of the file, or else nil.
+func parseDocument(data []byte, found *findings) *yaml.Node {
+	if len(data) > maxFileSize {
+		found.failLine(1+bytes.Count(data[:maxFileSize], []byte("\n")), "",
+			"the file is too large: it passes the limit of 4 MiB here; share repeated parts with anchors, or use discover")
+		return nil
+	}
+	root := parseText(data, found, func(line int) int { return line })
+	if root != nil && textOf(root, "kind") == "ConfigMap" {
+		root = unwrapConfigMap(root, found)
+	}
+	if root == nil {
+		return nil
+	}
+	if textOf(root, "kind") == kind && valueOf(root, "clusters") != nil {
+		found.failLine(root.Line, "", "this is a kubeconfig; name it in a Blackwatch config, as a target's `internal: {kubeconfig: FILE}`")
+		return nil
+	}
+	found.saw("", root.Line)
+	return root
+}
+
+// parseText picks the one document that can be a configuration. fileLine turns the text's lines into the file's.
+func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node {
+	documents, err := splitDocuments(text)
+	if err != nil {
+		line, message := explainSyntax(text, err)
+		found.failLine(fileLine(line), "", "not valid YAML: %s", message)
+		return nil
+	}
+	for _, document := range documents {
+		walk(document, func(n *yaml.Node) { n.Line = fileLine(n.Line) })
+		if !checkAliases(document, found) {
+			return nil
+		}
+	}
+	if len(documents) > 1 {
+		if ours := slices.DeleteFunc(slices.Clone(documents), isOtherObject); len(ours) > 0 {
+			documents = ours
+		}
+	}
+	switch {
+	case len(documents) == 0:
+		found.failLine(fileLine(1), "", "the config is empty; it needs `apiVersion: %s`, `kind: %s` and `targets`", apiVersion, kind)
+	case len(documents) > 1:
+		found.failLine(documents[1].Line, "", "a second YAML document begins here; keep one config in a file, with all targets in one list")
+	case documents[0].Kind != yaml.MappingNode:
+		found.failLine(documents[0].Line, "", "expected keys such as apiVersion, kind and targets, but found %s", shape(documents[0]))
+	default:
+		return documents[0]
+	}
+	return nil
+}
+
+func splitDocuments(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := stream.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		case len(document.Content) > 0 && !isNull(document.Content[0]):
+			documents = append(documents, document.Content[0])
+		}
+	}
+}
+
+// isOtherObject recognises what a manifest may hold beside the ConfigMap.
+func isOtherObject(document *yaml.Node) bool {
+	return !slices.Contains([]string{"", kind, "ConfigMap"}, textOf(document, "kind"))
+}
+
+var configKeys = regexp.MustCompile(`(?m)(^|")(targets|probes|services|dependentResourceInfos|servicesAndDependantSelectors)"?\s*:`)
+
+func unwrapConfigMap(configMap *yaml.Node, found *findings) *yaml.Node {
+	files, _ := entries(valueOf(configMap, "data"))
+	if len(files) > 1 {
+		files = slices.DeleteFunc(files, func(file entry) bool { return !configKeys.MatchString(file.value.Value) })
+	}
+	switch {
+	case len(files) == 0:
+		found.failLine(configMap.Line, "data", "the ConfigMap holds no config; put one under a key such as `config.yaml: |`")
+		return nil
+	case len(files) > 1:
+		found.failLine(files[1].line, "data", "the ConfigMap holds two configs, %q and %q; keep one", clip(files[0].name), clip(files[1].name))
+		return nil
+	case files[0].value.Kind != yaml.ScalarNode:
+		found.failLine(files[0].line, "data", "a ConfigMap's values are text; write `%s: |`", clip(files[0].name))
+		return nil
+	}
+	file := files[0].value
+	return parseText([]byte(file.Value), found, func(line int) int {
+		if file.Style&yaml.LiteralStyle == 0 {
+			return file.Line // the lines of a quoted string are not the file's
+		}
+		return file.Line + line
+	})
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+// explainSyntax returns the line of a syntax error, and its text with the usual mend.
+func explainSyntax(text []byte, err error) (int, string) {
+	match := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	message := clip(match[2])
+	lines := bytes.SplitAfter(text, []byte("\n"))
+
+	// The library names no line for some errors, and for others the start of the enclosing block.
+	// The culprit is the last line of the shortest prefix that fails in the same way.
+	const quickToSearch = 256 << 10
+	inBlock := strings.Contains(message, "expected key") || strings.Contains(message, "expected '-'") || strings.Contains(message, "tab character")
+	if (line == 0 || inBlock) && len(text) < quickToSearch {
+		line = 1 + sort.Search(len(lines), func(i int) bool {
+			_, early := splitDocuments(bytes.Join(lines[:i+1], nil))
+			return early != nil && early.Error() == err.Error()
+		})
+	} else if strings.Contains(message, "expected ','") || strings.Contains(message, "expected node") {
+		line++ // these are counted from zero
+	}
+	line = min(max(line, 1), len(lines))
+
+	culprit := lines[line-1]
+	indent := culprit[:len(culprit)-len(bytes.TrimLeft(culprit, " \t"))]
+	switch {
+	case bytes.Contains(indent, []byte("\t")):
+		return line, message + "; indent with spaces, not tabs"
+	case strings.Contains(message, "anchor"):
+		return line, message + "; define the anchor above, or quote a value that begins with *"
+	case strings.Contains(message, "UTF-") || strings.Contains(message, "control characters"):
+		return line, message + "; save the file as UTF-8 text"
+	case strings.Contains(message, "expected ','") || strings.Contains(message, "end of stream"):
+		return line, message + "; close the bracket or quote that opens here, and quote values that contain { } [ ] or a comma"
+	}
+	return line, message + `; check the indentation, and quote values that begin with @ * ! { or contain ": "`
+}
+
+// checkAliases refuses a document that its aliases make endless or huge, without expanding it.
+func checkAliases(root *yaml.Node, found *findings) bool {
+	sizes := map[*yaml.Node]int{}
+	growth, ok := 0, true
+	var measure func(*yaml.Node) int
+	measure = func(n *yaml.Node) int {
+		if n.Kind == yaml.AliasNode {
+			size, finished := sizes[n.Alias]
+			growth += size
+			switch {
+			case !ok:
+			case !finished:
+				found.failLine(n.Line, "", "the alias *%s is inside its own anchor or in another document; write the value out", clip(n.Value))
+				ok = false
+			case growth > maxAliasGrowth:
+				found.failLine(n.Line, "", "the alias *%s expands the file past %d values; nest aliases less deeply", clip(n.Value), maxAliasGrowth)
+				ok = false
+			}
+			return size
+		}
+		size := 1 + len(n.Value)/16
+		for _, child := range n.Content {
+			if ok {
+				size += measure(child)
+			}
+		}
+		if n.Anchor != "" {
+			sizes[n] = size
+		}
+		return size
+	}
+	measure(root)
+	return ok
+}

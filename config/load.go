@@ -1,0 +1,75 @@
+// Package config reads Blackwatch's configuration, and dependency-watchdog's.
+//
+// A [Config] that this package returns is valid and has its defaults filled in. Loading needs no cluster and opens
+// none of the files that the configuration names. A failed load reports every mistake at once, one to a line.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+)
+
+const (
+	apiVersion = "blackwatch.dev/v1"
+	kind       = "Config"
+)
+
+// Load reads a configuration file, bare or wrapped in a ConfigMap. One of dependency-watchdog's is translated.
+func Load(path string) (*Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(data, path)
+}
+
+// Parse is [Load] for a file that has been read. Errors name path, and relative paths start from its directory.
+func Parse(data []byte, path string) (*Config, error) {
+	found := &findings{file: path}
+	root := parseDocument(data, found)
+	if root == nil {
+		return nil, found.err()
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("find the directory of %s: %w", path, err)
+	}
+	cfg := new(Config)
+	(&decoder{findings: found, tag: "yaml"}).decode(root, reflect.ValueOf(cfg).Elem(), "")
+	for at, value := range map[key]string{"apiVersion": cfg.APIVersion, "kind": cfg.Kind} {
+		if value == "" {
+			found.fail(at, "is missing; begin the file with the lines `apiVersion: %s` and `kind: %s`", apiVersion, kind)
+		}
+	}
+	if err := complete(cfg, found, dir); err != nil {
+		return nil, err
+	}
+	return cfg, nil
+}
+
+// Complete fills in the defaults of a Config that was built or changed in code, and validates it.
+// Calling it again changes nothing.
+func (c *Config) Complete() error {
+	return complete(c, &findings{}, "")
+}
+
+// readFile reads just enough of an oversized file to know that it is.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return nil, errors.New("read the config: " + path + " is a directory; name the file in it")
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	return data, nil
+}
