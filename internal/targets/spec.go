@@ -50,6 +50,10 @@ func specFor(entry config.Target, name string, f find) config.Target {
 		case p.In != config.InManagement:
 		case p.Endpoints != nil:
 			own(&p.Endpoints.Namespace)
+		case p.Workloads != nil:
+			own(&p.Workloads.Namespace)
+		case p.Resources != nil:
+			own(&p.Resources.Namespace)
 		}
 	}
 	for _, d := range spec.Dependents {

@@ -54,6 +54,9 @@ func TestSpecForFillsACopy(t *testing.T) {
 			Probes: []config.Probe{
 				{NodeLeases: &config.NodeLeasesProbe{GracePeriod: grace}},
 				{In: config.InManagement, Endpoints: &config.EndpointsProbe{Namespace: own, Service: cluster}},
+				{In: config.InManagement, Workloads: &config.WorkloadsProbe{Namespace: own}},
+				{In: config.InManagement, Resources: &config.ResourcesProbe{Namespace: own, Require: []string{cluster}}},
+				{In: config.InTarget, Resources: &config.ResourcesProbe{}},
 			},
 			Dependents: []config.Dependent{
 				{In: config.InManagement, Workload: &config.Workload{Namespace: own, Name: cluster}},
