@@ -3,6 +3,7 @@ package admission
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +14,12 @@ import (
 var (
 	failedCall       = regexp.MustCompile(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": ?(.*)$`)
 	denial           = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
-	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: )?conversion webhook for \S+ Kind=\S+ (.*)$`)
+	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: |storage is \(re\)initializing: .*?)?conversion webhook for \S+ Kind=\S+ (.*)$`)
+	notGranted       = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "`)
+	overQuota        = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: (?:exceeded|failed) quota`)
+
+	// The URL is dropped from what we quote, because its path may hold a token.
+	post = regexp.MustCompile(`^Post "(?:[^"\\]|\\.)*": `)
 )
 
 // FailedCall returns the name of the admission webhook that the apiserver could not call, if that is what err says.
@@ -45,4 +51,82 @@ func statusMessage(err error) string {
 		return ""
 	}
 	return status.Status().Message
+}
+
+// A Fault is the way in which a webhook is broken.
+type Fault int
+
+// The faults.
+const (
+	Failing Fault = iota // calls fail, and nothing says how
+	Refused
+	Hanging
+	BadTLS
+	NoService
+	NoEndpoints
+	Unreachable
+	BadReply
+)
+
+// classify reads the apiserver's account of a failed call.
+func classify(detail string) (Fault, string) {
+	cause := post.ReplaceAllString(detail, "")
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(cause, part) })
+	}
+	switch {
+	case strings.HasPrefix(cause, "could not get REST client") && has("certificate"):
+		return BadTLS, cause
+	case cause == detail:
+		// The exchange itself worked. The rest may be the webhook's own words, so it is not searched.
+		return classifyAnswer(cause), cause
+	case has("connection refused"):
+		return Refused, cause
+	case has("deadline exceeded", "timeout", "Timeout"):
+		return Hanging, cause
+	case has("x509:", "tls:", "HTTP response to HTTPS client"):
+		return BadTLS, cause
+	case has("no endpoints available"):
+		return NoEndpoints, cause
+	case strings.HasPrefix(cause, `service "`) && has("not found"), has("no service port"):
+		return NoService, cause
+	}
+	return Unreachable, cause
+}
+
+func classifyAnswer(cause string) Fault {
+	if strings.HasPrefix(cause, "context deadline exceeded") || strings.HasPrefix(cause, "unexpected error when reading response body") {
+		return Hanging
+	}
+	return BadReply
+}
+
+// conversionFailure reports whether err says that a conversion webhook failed, and how.
+func conversionFailure(err error) (detail string, ok bool) {
+	match := failedConversion.FindStringSubmatch(statusMessage(err))
+	if match == nil {
+		return "", false
+	}
+	return strings.TrimPrefix(match[1], "failed: "), true
+}
+
+// NotGranted reports whether err is the authorizer's refusal. Admission plugins answer 403 too.
+func NotGranted(err error) bool {
+	return apierrors.IsForbidden(err) && notGranted.MatchString(statusMessage(err))
+}
+
+// garbled reports whether a conversion failed because the reply was no ConversionReview, rather than by the webhook's choice.
+func garbled(cause string) bool {
+	return slices.ContainsFunc([]string{"the server ", "an error on the server", "0-length response", "couldn't get version/kind",
+		"no response provided", "expected response.uid", "expected webhook response", "serializer for", "invalid character"},
+		func(start string) bool { return strings.HasPrefix(cause, start) })
+}
+
+// Brief shortens a finding's detail, which a webhook's reply can make as long as it likes.
+func Brief(detail string) string {
+	const most = 300
+	if len(detail) <= most {
+		return detail
+	}
+	return strings.ToValidUTF8(detail[:most], "") + "…"
 }

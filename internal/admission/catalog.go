@@ -1,0 +1,158 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"path"
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const acceptAggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList," +
+	"application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList"
+
+var namespaces = kube.Resource{Version: "v1", Name: "namespaces", ClusterScoped: true}
+
+// verb is one of the three things that we ever ask. There is no way to spell a delete.
+type verb string
+
+const (
+	create verb = "create"
+	update verb = "patch"
+	list   verb = "list"
+)
+
+func (v verb) operation() registrationv1.OperationType {
+	if v == create {
+		return registrationv1.Create
+	}
+	return registrationv1.Update
+}
+
+// resource is a resource or subresource at one version.
+type resource struct {
+	kube.Resource
+	sub  string
+	kind string
+}
+
+func (r resource) ruleName() string  { return path.Join(r.Name, r.sub) }
+func (r resource) String() string    { return path.Join(r.Resource.String(), r.sub) }
+func (r resource) isNamespace() bool { return r.Group == "" && r.Name == namespaces.Name }
+
+// An action is a verb on a resource that is safe as a dry run.
+type action struct {
+	verb     verb
+	resource resource
+}
+
+// BuiltIn reports whether kube-apiserver itself serves an API group.
+func BuiltIn(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == definitions.Group || group == "apiregistration.k8s.io"
+}
+
+// readActions returns every write that the cluster offers and that could be sent as a dry run.
+func readActions(ctx context.Context, conn *kube.Connection) ([]action, *ReadError) {
+	var actions []action
+	for _, root := range []string{"/api", "/apis"} {
+		var document apidiscoveryv2.APIGroupDiscoveryList
+		reply, err := conn.Do(ctx, kube.Request{Path: root, Accept: acceptAggregated})
+		if err == nil {
+			err = json.Unmarshal(reply.Body, &document)
+		}
+		if err == nil && len(document.Items) == 0 {
+			err = errors.New("the reply is not an aggregated discovery document")
+		}
+		if err != nil {
+			return nil, &ReadError{Need: "get " + root, Err: err}
+		}
+		for _, group := range document.Items {
+			if group.Name == registrationv1.GroupName {
+				continue // the apiserver shows these to no webhook
+			}
+			for _, version := range group.Versions {
+				for _, found := range version.Resources {
+					actions = append(actions, actionsOn(group.Name, version.Version, found)...)
+				}
+			}
+		}
+	}
+	return actions, nil
+}
+
+func actionsOn(group, version string, found apidiscoveryv2.APIResourceDiscovery) (actions []action) {
+	// What cannot be listed is not stored, such as a TokenReview, and has no dry run to speak of.
+	if found.ResponseKind == nil || !slices.Contains(found.Verbs, string(list)) {
+		return nil
+	}
+	r := resource{kind: found.ResponseKind.Kind, Resource: kube.Resource{
+		Group: group, Version: version, Name: found.Resource, ClusterScoped: found.Scope == apidiscoveryv2.ScopeCluster,
+	}}
+	for _, v := range []verb{create, update, list} {
+		if slices.Contains(found.Verbs, string(v)) {
+			actions = append(actions, action{v, r})
+		}
+	}
+	for _, sub := range found.Subresources {
+		r.sub = sub.Subresource
+		if _, ok := samples[r.String()]; ok {
+			actions = append(actions, action{create, r})
+		}
+		// Only these are known to honour dryRun. A patch of pods/proxy, say, goes straight to the pod.
+		if slices.Contains([]string{"status", "scale", "ephemeralcontainers", "resize", "approval"}, r.sub) {
+			actions = append(actions, action{update, r})
+		}
+	}
+	return actions
+}
+
+type namespace struct {
+	name   string
+	labels labels.Set
+	// guessed is set if we could not read the namespace, and know only the label with its name.
+	guessed bool
+}
+
+func guessNamespace(name string) namespace {
+	return namespace{name: name, labels: labels.Set{corev1.LabelMetadataName: name}, guessed: true}
+}
+
+// readNamespaces returns the namespaces that accept new objects, "default" first.
+func readNamespaces(ctx context.Context, conn *kube.Connection) ([]namespace, *ReadError) {
+	var found []namespace
+	_, err := kube.ListMetadata(ctx, conn, kube.Query{Resource: namespaces}, func(m *metav1.PartialObjectMetadata) {
+		if m.DeletionTimestamp == nil {
+			found = append(found, namespace{name: m.Name, labels: m.Labels})
+		}
+	})
+	if err != nil {
+		return nil, listFailed(namespaces, err)
+	}
+	rank := func(ns namespace) int { return -slices.Index([]string{metav1.NamespaceDefault}, ns.name) }
+	slices.SortStableFunc(found, func(a, b namespace) int { return cmp.Compare(rank(a), rank(b)) })
+	return found, nil
+}
+
+// guessNamespaces returns those that every cluster has, and those that the webhooks select by name.
+func guessNamespaces(hooks []*Hook) (guessed []namespace) {
+	names := []string{metav1.NamespaceDefault, metav1.NamespaceSystem}
+	for _, h := range hooks {
+		if name := satisfy(nil, h.namespaces)[corev1.LabelMetadataName]; name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		guessed = append(guessed, guessNamespace(name))
+	}
+	return guessed
+}

@@ -1,0 +1,162 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// bypassCondition is the matchCondition of our own bypass. It never exempts a dry run, so it hides nothing from us.
+const bypassCondition = "blackwatch.dev/bypass"
+
+var (
+	mutatingConfigurations   = kube.Resource{Group: registrationv1.GroupName, Version: "v1", Name: "mutatingwebhookconfigurations", ClusterScoped: true}
+	validatingConfigurations = kube.Resource{Group: registrationv1.GroupName, Version: "v1", Name: "validatingwebhookconfigurations", ClusterScoped: true}
+)
+
+// A Phase is when the apiserver calls a webhook. The values are in the order of a write.
+type Phase int
+
+// The phases.
+const (
+	Mutating Phase = iota
+	Validating
+	Conversion
+)
+
+// A Hook is one webhook.
+type Hook struct {
+	// Name is an admission webhook's own, or for a conversion webhook its CustomResourceDefinition's.
+	Name     string
+	Phase    Phase
+	FailOpen bool
+
+	owner    string // the name of the object that configures it
+	position int    // among all hooks, in the order of calling
+	client   registrationv1.WebhookClientConfig
+	timeout  time.Duration
+
+	rules               []registrationv1.RuleWithOperations
+	namespaces, objects labels.Selector
+	anyVersion          bool // matchPolicy is Equivalent
+	conditional         bool // it has matchConditions, which only the apiserver can evaluate
+	sideEffects         bool
+}
+
+// Owner names the object that configures the webhook, as kubectl takes it.
+func (h *Hook) Owner() string {
+	kinds := [...]string{Mutating: "mutatingwebhookconfiguration", Validating: "validatingwebhookconfiguration", Conversion: "customresourcedefinition"}
+	return kinds[h.Phase] + "/" + h.owner
+}
+
+// Backend names the Service or the host that the apiserver calls.
+func (h *Hook) Backend() string {
+	if service := h.client.Service; service != nil {
+		return "Service " + service.Namespace + "/" + service.Name
+	}
+	if address, err := url.Parse(valueOr(h.client.URL, "")); err == nil {
+		return address.Host
+	}
+	return "an invalid URL"
+}
+
+func (h *Hook) String() string {
+	if h.Phase == Conversion {
+		return "conversion webhook of " + h.Name
+	}
+	return "webhook " + h.Name
+}
+
+// hides reports whether a refusal by h can keep us from learning how other fares.
+func (h *Hook) hides(other *Hook) bool {
+	return h != other && (h.position < other.position || h.Phase == Validating && other.Phase == Validating)
+}
+
+// A ReadError is a request that failed, with the permission that it needs.
+type ReadError struct {
+	Need string
+	Err  error
+}
+
+func (e *ReadError) Error() string {
+	if NotGranted(e.Err) {
+		return "not permitted: grant " + e.Need
+	}
+	return fmt.Sprintf("cannot %s: %s", e.Need, kube.Describe(e.Err))
+}
+
+func (e *ReadError) Unwrap() error { return e.Err }
+
+func listFailed(resource kube.Resource, err error) *ReadError {
+	return &ReadError{Need: "list " + resource.String(), Err: err}
+}
+
+// readAdmissionHooks returns the admission webhooks in the order in which the apiserver calls them.
+func readAdmissionHooks(ctx context.Context, conn *kube.Connection) ([]*Hook, *ReadError) {
+	var hooks []*Hook
+	_, err := kube.ListBuiltIn(ctx, conn, kube.Query{Resource: mutatingConfigurations}, func(c *registrationv1.MutatingWebhookConfiguration) {
+		for _, w := range c.Webhooks {
+			hooks = append(hooks, newHook(Mutating, c.Name, registrationv1.ValidatingWebhook{
+				Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, MatchPolicy: w.MatchPolicy,
+				NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, SideEffects: w.SideEffects,
+				TimeoutSeconds: w.TimeoutSeconds, MatchConditions: w.MatchConditions,
+			}))
+		}
+	})
+	if err != nil {
+		failed := listFailed(mutatingConfigurations, err)
+		failed.Need += " and " + validatingConfigurations.String()
+		return nil, failed
+	}
+	_, err = kube.ListBuiltIn(ctx, conn, kube.Query{Resource: validatingConfigurations}, func(c *registrationv1.ValidatingWebhookConfiguration) {
+		for _, w := range c.Webhooks {
+			hooks = append(hooks, newHook(Validating, c.Name, w))
+		}
+	})
+	if err != nil {
+		return nil, listFailed(validatingConfigurations, err)
+	}
+	slices.SortStableFunc(hooks, func(a, b *Hook) int { return cmp.Or(cmp.Compare(a.Phase, b.Phase), cmp.Compare(a.owner, b.owner)) })
+	return hooks, nil
+}
+
+func newHook(phase Phase, owner string, w registrationv1.ValidatingWebhook) *Hook {
+	effects := valueOr(w.SideEffects, registrationv1.SideEffectClassUnknown)
+	return &Hook{
+		Name: w.Name, Phase: phase, owner: owner, client: w.ClientConfig, rules: w.Rules,
+		FailOpen:    valueOr(w.FailurePolicy, registrationv1.Fail) == registrationv1.Ignore,
+		timeout:     time.Duration(valueOr(w.TimeoutSeconds, 10)) * time.Second,
+		namespaces:  selector(w.NamespaceSelector),
+		objects:     selector(w.ObjectSelector),
+		anyVersion:  valueOr(w.MatchPolicy, registrationv1.Equivalent) == registrationv1.Equivalent,
+		conditional: slices.ContainsFunc(w.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name != bypassCondition }),
+		sideEffects: effects != registrationv1.SideEffectClassNone && effects != registrationv1.SideEffectClassNoneOnDryRun,
+	}
+}
+
+func selector(s *metav1.LabelSelector) labels.Selector {
+	if s == nil {
+		return labels.Everything()
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(s)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+func valueOr[T any](pointer *T, otherwise T) T {
+	if pointer == nil {
+		return otherwise
+	}
+	return *pointer
+}

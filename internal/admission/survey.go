@@ -1,0 +1,216 @@
+// Package admission finds out whether a cluster's admission and conversion webhooks can be called.
+//
+// It never calls a webhook itself, since only the apiserver's view counts. For each one it looks for a dry run that
+// the webhook's rules and selectors match, and reads the apiserver's reply. It sends no DELETE, and writes nothing
+// to an aggregated API. A webhook is Alive only on evidence; with none it is NotExercised.
+package admission
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const (
+	// A request that hangs keeps a seat in our priority level at the apiserver, which the other probes need too.
+	steadyWidth  = 4
+	hurriedWidth = 64
+	// hurriedRead bounds each read that a hurried survey can do without.
+	hurriedRead = 3 * time.Second
+)
+
+// Health is what is known of a webhook.
+type Health int
+
+// The kinds of health.
+const (
+	NotExercised Health = iota
+	Alive
+	Suspect // it or another on the same request hangs, and they fail open
+	Broken
+)
+
+// A Finding is how one webhook fares.
+type Finding struct {
+	Hook   *Hook
+	Health Health
+	Fault  Fault // if Broken
+	// Detail says how it is broken, or why it was not exercised. It may quote the cluster.
+	Detail string
+	// Aside is a sign of trouble with a webhook that was not exercised.
+	Aside string
+	// Obstacle is the request that we could not make, if that is why it was not exercised.
+	Obstacle *ReadError
+}
+
+// A Survey is the outcome of one round.
+type Survey struct {
+	Findings []Finding // in the order of calling
+	Warnings []string
+	// NoDefinitions is why conversion webhooks are left out, if they are.
+	NoDefinitions *ReadError
+}
+
+type hurriedKey struct{}
+
+// Hurried marks a survey that a person waits for. It tries all webhooks at once, and waits for the slowest of them
+// rather than for several in a row.
+func Hurried(ctx context.Context) context.Context { return context.WithValue(ctx, hurriedKey{}, true) }
+
+// A Surveyor looks at one cluster's webhooks, one round at a time.
+type Surveyor struct {
+	conn        *kube.Connection
+	names       []string
+	readTimeout time.Duration
+
+	definitions map[string]definition
+	// repliesSuffice spares the apiserver's metrics, which are large, while they would add nothing.
+	repliesSuffice bool
+}
+
+// NewSurveyor returns a Surveyor of the named webhooks, or of all.
+func NewSurveyor(conn *kube.Connection, names []string, readTimeout time.Duration) *Surveyor {
+	return &Surveyor{conn: conn, names: names, readTimeout: readTimeout}
+}
+
+// Survey looks once. It fails only if it cannot learn what there is to look at.
+func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) {
+	r := &round{conn: s.conn, readTimeout: s.readTimeout, hurried: ctx.Value(hurriedKey{}) != nil, evidence: map[*Hook]*evidence{}}
+	survey := Survey{Warnings: credentialRisks(s.conn, time.Now())}
+	wanted, failed := s.findHooks(ctx, r, &survey)
+	if failed != nil || len(wanted) == 0 {
+		return survey, failed
+	}
+
+	var (
+		before     counters
+		noCounters = errNotAsked
+		reading    sync.WaitGroup
+	)
+	if !s.repliesSuffice {
+		reading.Go(func() { before, noCounters = r.counters(ctx) })
+	}
+	failed = r.readCatalog(ctx, &survey)
+	reading.Wait()
+	if failed != nil {
+		return survey, failed
+	}
+
+	r.forEach(wanted, func(h *Hook) { r.pursue(ctx, h) })
+	s.repliesSuffice = !slices.ContainsFunc(wanted, r.needsCounters)
+	if !s.repliesSuffice && noCounters == nil {
+		var after counters
+		if after, noCounters = r.counters(ctx); noCounters == nil && after.started != before.started {
+			noCounters = errors.New("another apiserver answered the second reading")
+		}
+		if noCounters == nil {
+			r.inferFromCounters(before, after)
+		}
+	}
+	r.repeat(ctx)
+
+	ctx, cancel := r.optionalRead(ctx)
+	defer cancel()
+	r.forEach(wanted, func(h *Hook) { r.inferFromService(ctx, h) })
+	r.inferFromLatency()
+	for _, h := range wanted {
+		survey.Findings = append(survey.Findings, r.evidence[h].conclude(noCounters))
+		survey.Warnings = append(survey.Warnings, r.risks(ctx, h, time.Now())...)
+	}
+	return survey, nil
+}
+
+var errNotAsked = errors.New("the metrics were not read")
+
+// findHooks tells r of every webhook, since any may stand in the way, and returns those that we were asked about.
+func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wanted []*Hook, failed *ReadError) {
+	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
+	defer cancel()
+	var reading sync.WaitGroup
+	reading.Go(func() { r.definitions, survey.NoDefinitions = readDefinitions(ctx, s.conn, s.definitions) })
+	r.hooks, failed = readAdmissionHooks(ctx, s.conn)
+	reading.Wait()
+	if survey.NoDefinitions == nil {
+		s.definitions = r.definitions
+	}
+	r.definitions = s.definitions // those of an earlier round are better than none
+	r.hooks = append(r.hooks, conversionHooks(r.definitions)...)
+	for i, h := range r.hooks {
+		h.position, r.evidence[h] = i, &evidence{Finding: Finding{Hook: h}}
+		if len(s.names) == 0 || slices.Contains(s.names, h.Name) {
+			wanted = append(wanted, h)
+		}
+	}
+	return wanted, failed
+}
+
+func (r *round) readCatalog(ctx context.Context, survey *Survey) (failed *ReadError) {
+	ctx, cancel := context.WithTimeout(ctx, r.readTimeout)
+	defer cancel()
+	if r.namespaces, failed = readNamespaces(ctx, r.conn); failed != nil {
+		if !NotGranted(failed.Err) {
+			return failed
+		}
+		r.namespaces = guessNamespaces(r.hooks)
+		survey.Warnings = append(survey.Warnings, "namespace selectors cannot be followed: "+failed.Error())
+	}
+	r.actions, failed = readActions(ctx, r.conn)
+	r.rankActions()
+	return failed
+}
+
+func (r *round) optionalRead(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.hurried {
+		return context.WithTimeout(ctx, min(r.readTimeout, hurriedRead))
+	}
+	return context.WithTimeout(ctx, r.readTimeout)
+}
+
+func (r *round) counters(ctx context.Context) (counters, error) {
+	ctx, cancel := r.optionalRead(ctx)
+	defer cancel()
+	return readCounters(ctx, r.conn)
+}
+
+// needsCounters reports whether h is in doubt although a request of ours may have reached it.
+func (r *round) needsCounters(h *Hook) bool {
+	return h.Phase != Conversion && !r.evidence[h].settled() &&
+		slices.ContainsFunc(r.exchanges, func(e exchange) bool { return h.reach(e.attributes) != never && !NotGranted(e.err) })
+}
+
+func (r *round) forEach(hooks []*Hook, do func(*Hook)) {
+	var group errgroup.Group
+	if group.SetLimit(steadyWidth); r.hurried {
+		group.SetLimit(hurriedWidth)
+	}
+	for _, h := range hooks {
+		group.Go(func() error { do(h); return nil })
+	}
+	_ = group.Wait() // nothing fails
+}
+
+// conclude gives the most telling reason for a webhook that was not exercised.
+func (e *evidence) conclude(noCounters error) Finding {
+	f := e.Finding
+	if f.Health != NotExercised || e.passed || e.hiddenBy != nil {
+		f.Obstacle = nil
+	}
+	switch {
+	case f.Health != NotExercised:
+	case e.passed && noCounters != nil:
+		f.Detail = "it fails open, so only the apiserver's metrics can vouch for it: " + (&ReadError{Need: "get /metrics", Err: noCounters}).Error()
+	case e.passed:
+		f.Detail = "it fails open, and the apiserver's metrics do not show its calls"
+	case e.hiddenBy != nil:
+		f.Detail = "it is hidden behind " + e.hiddenBy.String()
+	case f.Obstacle != nil:
+		f.Detail = f.Obstacle.Error()
+	}
+	return f
+}

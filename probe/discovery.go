@@ -1,0 +1,233 @@
+package probe
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const discoveryWidth = 16
+
+var apiServices = kube.Resource{Group: "apiregistration.k8s.io", Version: "v1", Name: "apiservices", ClusterScoped: true}
+
+// Discovery returns a probe that reads core discovery and each aggregated group's own document.
+// It asks each group because the apiserver's summaries lag, and call a backend that sends nothing available.
+// The culprits are API groups, required ones first.
+func Discovery(cluster *rest.Config, spec config.DiscoveryProbe) Probe {
+	return &discoveryProbe{conn: kube.For(cluster), required: spec.Require}
+}
+
+type discoveryProbe struct {
+	conn     *kube.Connection
+	required []string
+}
+
+// servedVersion is one version of an API group, and how reading its document went.
+type servedVersion struct {
+	group, version string
+	// unavailable is the reason in its APIService, if the apiserver has noticed a fault.
+	unavailable string
+	err         error
+}
+
+func (v servedVersion) String() string { return v.group + "/" + v.version }
+
+// A badDocument is a successful reply that is not what was asked for.
+type badDocument string
+
+func (b badDocument) Error() string { return string(b) }
+
+var errNoTurn = errors.New("the probe's time ran out before its turn")
+
+func (p *discoveryProbe) Probe(ctx context.Context) Result {
+	groups, err := p.readGroups(ctx)
+	if err != nil {
+		return coreDiscoveryFailed("/apis", err)
+	}
+	if err := p.readResources(ctx, "/api/v1"); err != nil {
+		return coreDiscoveryFailed("/api/v1", err)
+	}
+	versions := p.worthAsking(ctx, groups)
+	p.ask(ctx, versions)
+	// A group that gave no answer is to blame only if the apiserver still gives one.
+	if slices.ContainsFunc(versions, func(v servedVersion) bool { return v.err != nil && !answeredBadly(v.err) }) {
+		if err := p.readResources(ctx, "/api/v1"); err != nil {
+			return couldNotLook(err, "get /api/v1")
+		}
+	}
+	return p.judge(groups, versions)
+}
+
+func answeredBadly(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) || errors.As(err, new(badDocument))
+}
+
+func coreDiscoveryFailed(path string, err error) Result {
+	if _, ours := turnedAway(err, ""); ours || !answeredBadly(err) {
+		return couldNotLook(err, "get "+path)
+	}
+	return Result{State: Black, Reason: "CoreDiscoveryBroken", Message: fmt.Sprintf("core discovery is broken: %s: %s", path, kube.Describe(err)), Culprits: []string{"core"}}
+}
+
+func (p *discoveryProbe) readGroups(ctx context.Context) (groups metav1.APIGroupList, err error) {
+	reply, err := p.conn.Do(ctx, kube.Request{Path: "/apis"})
+	if err == nil && (json.Unmarshal(reply.Body, &groups) != nil || groups.Kind != "APIGroupList") {
+		err = notDiscovery(reply.Body)
+	}
+	return groups, err
+}
+
+func (p *discoveryProbe) readResources(ctx context.Context, path string) error {
+	reply, err := p.conn.Do(ctx, kube.Request{Path: path})
+	if err != nil {
+		return err
+	}
+	// A list with no resources is healthy: an adapter for external metrics starts that way.
+	var list metav1.APIResourceList
+	if json.Unmarshal(reply.Body, &list) != nil || list.Kind != "APIResourceList" && (list.Kind != "" || list.GroupVersion == "") {
+		return notDiscovery(reply.Body)
+	}
+	return nil
+}
+
+func notDiscovery(body []byte) error {
+	if len(body) == 0 {
+		return badDocument("it answers 200 with an empty, zero-length body")
+	}
+	return badDocument("it answers 200 with something that is not a discovery document")
+}
+
+// worthAsking returns the versions that are required or aggregated. If we may not list APIServices, any that is
+// not built in could be aggregated.
+func (p *discoveryProbe) worthAsking(ctx context.Context, groups metav1.APIGroupList) (versions []servedVersion) {
+	type apiService struct {
+		Spec struct {
+			Group, Version string
+			Service        *struct{}
+		}
+		Status struct{ Conditions []metav1.Condition }
+	}
+	ctx, cancel := shareOfTime(ctx, 0.3)
+	defer cancel()
+	aggregated := map[string]string{}
+	_, err := kube.List(ctx, p.conn, kube.Query{Resource: apiServices}, func(s *apiService) {
+		if s.Spec.Service == nil {
+			return
+		}
+		key := s.Spec.Group + "/" + s.Spec.Version
+		aggregated[key] = ""
+		for _, c := range s.Status.Conditions {
+			if c.Type == "Available" && c.Status == metav1.ConditionFalse {
+				aggregated[key] = c.Reason
+			}
+		}
+	})
+	for _, group := range groups.Groups {
+		for _, version := range group.Versions {
+			v := servedVersion{group: group.Name, version: version.Version}
+			var remote bool
+			if v.unavailable, remote = aggregated[v.String()]; remote || p.requires(v) || err != nil && !admission.BuiltIn(v.group) {
+				versions = append(versions, v)
+			}
+		}
+	}
+	return versions
+}
+
+func (p *discoveryProbe) requires(v servedVersion) bool {
+	return slices.Contains(p.required, v.group) || slices.Contains(p.required, v.String())
+}
+
+// shareOfTime leaves the rest of ctx's time for what follows.
+func shareOfTime(ctx context.Context, share float64) (context.Context, context.CancelFunc) {
+	const withoutDeadline = 30 * time.Second
+	left := withoutDeadline
+	if deadline, ok := ctx.Deadline(); ok {
+		left = time.Until(deadline)
+	}
+	return context.WithTimeout(ctx, time.Duration(float64(left)*share))
+}
+
+func (p *discoveryProbe) ask(ctx context.Context, versions []servedVersion) {
+	// A group that is asked late would be blamed for a timeout that is not its own.
+	turns, endTurns := shareOfTime(ctx, 0.4)
+	defer endTurns()
+	ctx, cancel := shareOfTime(ctx, 0.8)
+	defer cancel()
+	var group errgroup.Group
+	group.SetLimit(discoveryWidth)
+	for i, v := range versions {
+		group.Go(func() error {
+			if versions[i].err = errNoTurn; turns.Err() == nil {
+				versions[i].err = p.readResources(ctx, "/apis/"+v.String())
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // each error is kept with its version
+}
+
+func (p *discoveryProbe) judge(groups metav1.APIGroupList, versions []servedVersion) Result {
+	var (
+		required, optional []culprit
+		warnings           []string
+		blind              *Result
+	)
+	for _, name := range p.required {
+		if !slices.ContainsFunc(versions, func(v servedVersion) bool { return name == v.group || name == v.String() }) {
+			required = append(required, culprit{name, "APIGroupMissing", fmt.Sprintf("required API group %s is not served", name)})
+		}
+	}
+	for _, v := range versions {
+		if v.err == nil {
+			continue
+		}
+		need := "get /apis/" + v.String()
+		if _, ours := turnedAway(v.err, need); ours && !errors.Is(v.err, kube.ErrReplyTooLarge) || errors.Is(v.err, errNoTurn) {
+			unknown := couldNotLook(v.err, need)
+			warnings = append(warnings, fmt.Sprintf("API %s was not checked: %s", v, unknown.Message))
+			if p.requires(v) {
+				blind = &unknown
+			}
+		} else if p.requires(v) {
+			required = append(required, v.broken())
+		} else {
+			optional = append(optional, v.broken())
+		}
+	}
+	result := Result{State: Up, Reason: "DiscoveryComplete", Message: fmt.Sprintf("%d API groups are served", len(groups.Groups)+1)}
+	switch {
+	case len(required) > 0:
+		result = blame(Black, append(required, optional...))
+	case blind != nil:
+		result = *blind
+	case len(optional) > 0:
+		result = blame(Degraded, optional)
+	}
+	result.Warnings = warnings
+	return result
+}
+
+func (v servedVersion) broken() culprit {
+	message := fmt.Sprintf("API %s is broken: %s", v, kube.Describe(v.err))
+	if v.unavailable != "" {
+		message += " (" + v.unavailable + ")"
+	}
+	if errors.As(v.err, new(badDocument)) {
+		return culprit{v.group, "APIGroupBadReply", message}
+	}
+	return culprit{v.group, "APIGroupUnavailable", message}
+}

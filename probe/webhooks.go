@@ -1,0 +1,165 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// Webhooks returns a probe that sends a dry run through each admission and conversion webhook.
+//
+// The timeout bounds its reads. A dry run outwaits the webhooks on its way, which can take 35 seconds, so give the
+// probe no deadline. The culprits that fail closed come first; a conversion webhook goes by its
+// CustomResourceDefinition's name. Webhooks that were not exercised are listed in the warnings.
+func Webhooks(cluster *rest.Config, spec config.WebhooksProbe, timeout time.Duration) Probe {
+	return &webhooks{surveyor: admission.NewSurveyor(kube.For(cluster), spec.Names, timeout), names: spec.Names}
+}
+
+type webhooks struct {
+	surveyor *admission.Surveyor
+	names    []string
+	// blamed are the culprits of the latest Black. Losing sight of one is not a recovery.
+	blamed []string
+}
+
+var webhookFaults = map[admission.Fault]Result{
+	admission.Failing:     {Reason: "WebhookFailing", Message: "cannot be called"},
+	admission.Refused:     {Reason: "WebhookRefused", Message: "refuses connections"},
+	admission.Hanging:     {Reason: "WebhookTimeout", Message: "hangs until its timeout"},
+	admission.BadTLS:      {Reason: "WebhookTLSError", Message: "fails the TLS handshake"},
+	admission.NoService:   {Reason: "WebhookServiceMissing", Message: "points to a missing Service"},
+	admission.NoEndpoints: {Reason: "WebhookNoEndpoints", Message: "has no ready endpoint"},
+	admission.Unreachable: {Reason: "WebhookUnreachable", Message: "is unreachable"},
+	admission.BadReply:    {Reason: "WebhookBadReply", Message: "sends a bad reply"},
+}
+
+func (p *webhooks) Probe(ctx context.Context) Result {
+	survey, failed := p.surveyor.Survey(ctx)
+	if failed != nil {
+		result := couldNotLook(failed.Err, failed.Need)
+		result.Warnings = survey.Warnings
+		return result
+	}
+	result := p.judge(survey)
+	if err := ctx.Err(); err != nil && result.State != Black {
+		result = couldNotLook(err, "try every webhook")
+	}
+	if result.State != Unknown {
+		p.blamed = nil
+	}
+	if result.State == Black {
+		p.blamed = result.Culprits
+	}
+	result.Warnings = append(p.gaps(survey), survey.Warnings...)
+	return result
+}
+
+func (p *webhooks) judge(survey admission.Survey) Result {
+	var closed, open, unseen []admission.Finding
+	var suspects []string
+	alive := 0
+	for _, f := range survey.Findings {
+		switch {
+		case f.Health == admission.Alive:
+			alive++
+		case f.Health == admission.Suspect:
+			suspects = append(suspects, f.Hook.Name)
+		case f.Health == admission.NotExercised:
+			unseen = append(unseen, f)
+		case f.Hook.FailOpen:
+			open = append(open, f)
+		default:
+			closed = append(closed, f)
+		}
+	}
+	if len(closed) > 0 {
+		return blameWebhooks(Black, append(closed, open...))
+	}
+	if result, blind := p.blind(survey, unseen); blind {
+		return result
+	}
+	switch {
+	case len(open) > 0:
+		return blameWebhooks(Degraded, open)
+	case len(suspects) > 0:
+		return Result{State: Degraded, Reason: webhookFaults[admission.Hanging].Reason,
+			Message: "one of these webhooks hangs and fails open; grant get /metrics to learn which: " + firstFew(suspects)}
+	case len(survey.Findings) == 0:
+		return Result{State: Up, Reason: "NoWebhooks", Message: "no webhooks to try"}
+	case len(unseen) == 0:
+		return Result{State: Up, Reason: "WebhooksAnswer", Message: fmt.Sprintf("%d of %d webhooks answered", alive, alive)}
+	}
+	result := Result{State: Up, Reason: "WebhooksNotExercised",
+		Message: fmt.Sprintf("%d of %d webhooks answered, %d not exercised", alive, len(survey.Findings), len(unseen))}
+	// Whoever names a webhook asks about that one, and we cannot vouch for it.
+	if len(p.names) > 0 {
+		result.State = Unknown
+	}
+	return result
+}
+
+// blind returns Unknown if what we could not do matters to the verdict. A grant that is missing for a few webhooks
+// does not, or a role that lists its resources could never see a cluster Up.
+func (p *webhooks) blind(survey admission.Survey, unseen []admission.Finding) (Result, bool) {
+	if failed := survey.NoDefinitions; failed != nil && (!admission.NotGranted(failed.Err) || len(p.missing(survey)) > 0) {
+		return couldNotLook(failed.Err, failed.Need), true
+	}
+	for _, f := range unseen {
+		if f.Obstacle == nil {
+			continue
+		}
+		if !admission.NotGranted(f.Obstacle.Err) || len(unseen) == len(survey.Findings) || len(p.names) > 0 || slices.Contains(p.blamed, f.Hook.Name) {
+			result := couldNotLook(f.Obstacle.Err, f.Obstacle.Need)
+			result.Message += fmt.Sprintf(" (a dry run, for %s)", f.Hook)
+			return result, true
+		}
+	}
+	return Result{}, false
+}
+
+func blameWebhooks(state State, broken []admission.Finding) Result {
+	var culprits []culprit
+	for _, f := range broken {
+		fault, policy := webhookFaults[f.Fault], "fails closed"
+		if f.Hook.FailOpen {
+			policy = "fails open"
+		}
+		culprits = append(culprits, culprit{f.Hook.Name, fault.Reason, fmt.Sprintf("%s %s: %s (%s, %s, at %s)",
+			f.Hook, fault.Message, admission.Brief(f.Detail), policy, f.Hook.Owner(), f.Hook.Backend())})
+	}
+	return blame(state, culprits)
+}
+
+// gaps lists what the survey says nothing about.
+func (p *webhooks) gaps(survey admission.Survey) (warnings []string) {
+	for _, f := range survey.Findings {
+		if f.Health != admission.NotExercised {
+			continue
+		}
+		warning := fmt.Sprintf("%s is not exercised: %s", f.Hook, admission.Brief(f.Detail))
+		if f.Aside != "" {
+			warning += "; " + f.Aside
+		}
+		warnings = append(warnings, warning)
+	}
+	if survey.NoDefinitions != nil {
+		warnings = append(warnings, "conversion webhooks and custom resources are left out: "+survey.NoDefinitions.Error())
+	}
+	for _, name := range p.missing(survey) {
+		warnings = append(warnings, fmt.Sprintf("no webhook is named %s", name))
+	}
+	return warnings
+}
+
+func (p *webhooks) missing(survey admission.Survey) []string {
+	return slices.DeleteFunc(slices.Clone(p.names), func(name string) bool {
+		return slices.ContainsFunc(survey.Findings, func(f admission.Finding) bool { return f.Hook.Name == name })
+	})
+}
