@@ -32,7 +32,9 @@ type Options struct {
 	Cluster *kube.Connection
 	// Instance owns the marks and bypasses made here. It should outlive a restart.
 	Instance string
-	DryRun   bool
+	// RenewalLease is the Lease of this instance's leaseRenewal probes.
+	RenewalLease string
+	DryRun       bool
 	// Notify is told of every action and refusal, from several goroutines. It must not block.
 	Notify func(report.Action)
 }
