@@ -164,8 +164,12 @@ type subjectID struct {
 type clusterID struct {
 	kubeconfig, context, server string
 	secret                      SecretKey
-	// entry is set where each discovered target has a subject of its own.
-	entry string
+	// search tells apart the entries that may find different targets.
+	search string
+}
+
+func (d *Discover) identity() string {
+	return fmt.Sprint(d.Gardener, d.Secrets, d.Services, d.Namespaces)
 }
 
 func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation string) {
@@ -181,7 +185,7 @@ func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation strin
 		cluster.secret = *conn.Secret
 	}
 	if c.discovered() {
-		cluster.entry = c.target.Name
+		cluster.search = c.target.Discover.identity()
 		if d.In == InManagement && o.Namespace != "" && !hasPlaceholder(o.Namespace+o.Name+o.Selector) &&
 			!slices.Equal(c.target.Discover.Namespaces, []string{o.Namespace}) {
 			c.warn(at, "every discovered target would hold this one subject, and release the others' holds; leave out namespace, or use {cluster}")

@@ -34,21 +34,48 @@ func Parse(data []byte, path string) (*Config, error) {
 	if root == nil {
 		return nil, found.err()
 	}
+	if format := upstreamFormat(root); format != nil {
+		return translate(root, format, found)
+	}
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("find the directory of %s: %w", path, err)
 	}
 	cfg := new(Config)
 	(&decoder{findings: found, tag: "yaml"}).decode(root, reflect.ValueOf(cfg).Elem(), "")
-	for at, value := range map[key]string{"apiVersion": cfg.APIVersion, "kind": cfg.Kind} {
-		if value == "" {
-			found.fail(at, "is missing; begin the file with the lines `apiVersion: %s` and `kind: %s`", apiVersion, kind)
-		}
+	if cfg.APIVersion == "" {
+		found.fail("apiVersion", "is missing; add the line `apiVersion: %s`", apiVersion)
+	}
+	if cfg.Kind == "" {
+		found.fail("kind", "is missing; add the line `kind: %s`", kind)
 	}
 	if err := complete(cfg, found, dir); err != nil {
 		return nil, err
 	}
 	return cfg, nil
+}
+
+// LoadUpstream is like [Load], but takes only a file of dependency-watchdog's prober or weeder, of any generation.
+// Unknown keys are warnings, since dependency-watchdog ignores them. Management is the pod's service account.
+func LoadUpstream(path string) (*Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	found := &findings{file: path}
+	root := parseDocument(data, found)
+	if root == nil {
+		return nil, found.err()
+	}
+	if format := upstreamFormat(root); format != nil {
+		return translate(root, format, found)
+	}
+	if textOf(root, "apiVersion") == apiVersion {
+		found.fail("", "this is already a Blackwatch config; use it with `blackwatch run --config`")
+	} else {
+		found.fail("", "this is not a dependency-watchdog config; a prober's has dependentResourceInfos, a weeder's servicesAndDependantSelectors")
+	}
+	return nil, found.err()
 }
 
 // Complete fills in the defaults of a Config that was built or changed in code, and validates it.
