@@ -1,0 +1,92 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// Nodes returns a probe that is Black when nodes are not ready or under pressure, or a pool has too few.
+// A node that is being deleted is neither judged nor counted.
+func Nodes(cluster *rest.Config, spec config.NodesProbe) Probe {
+	return &nodesProbe{cluster: kube.For(cluster), spec: spec}
+}
+
+type nodesProbe struct {
+	cluster *kube.Connection
+	spec    config.NodesProbe
+}
+
+func (p *nodesProbe) Probe(ctx context.Context) Result {
+	pools := make([]labels.Selector, len(p.spec.Pools))
+	for i, pool := range p.spec.Pools {
+		var err error
+		if pools[i], err = labels.Parse(pool.Selector); err != nil {
+			return couldNotLook(err, "select the pool "+pool.Name)
+		}
+	}
+	var (
+		found faults
+		total int
+		sizes = make([]int, len(pools))
+	)
+	// A node's status lists its images, so a page of the usual size would be large.
+	query := kube.Query{Resource: kube.Nodes, Labels: p.spec.NodeSelector, PageSize: 200}
+	_, err := kube.ListBuiltIn(ctx, p.cluster, query, func(node *corev1.Node) {
+		if node.DeletionTimestamp != nil {
+			return
+		}
+		total++
+		for i, pool := range pools {
+			if pool.Matches(labels.Set(node.Labels)) {
+				sizes[i]++
+			}
+		}
+		if text := nodeFault(node); text != "" {
+			found.add(Black, "NodeUnhealthy", node.Name, text)
+		}
+	})
+	if err != nil {
+		return couldNotLook(err, "list nodes")
+	}
+	if len(found) <= p.spec.MaxUnhealthy {
+		for i := range found {
+			found[i].state = Degraded
+		}
+	}
+	for i, pool := range p.spec.Pools {
+		if sizes[i] < pool.Min {
+			found.addCause(Black, "MissingNodes", "pool/"+pool.Name, fmt.Sprintf("has %d nodes and needs %d", sizes[i], pool.Min))
+		}
+	}
+	return found.result("EveryNodeReady", fmt.Sprintf("%d of %[1]d nodes are ready", total))
+}
+
+var nodePressures = []corev1.NodeConditionType{
+	corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
+}
+
+func nodeFault(node *corev1.Node) string {
+	readiness, pressure := "has never reported whether it is ready", ""
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue:
+			readiness = ""
+		case c.Type == corev1.NodeReady:
+			readiness = "is not ready: " + reasonAndMessage(c.Reason, c.Message)
+		case c.Status == corev1.ConditionTrue && slices.Contains(nodePressures, c.Type):
+			pressure = fmt.Sprintf("has %s: %s", c.Type, reasonAndMessage(c.Reason, c.Message))
+		}
+	}
+	if readiness != "" {
+		return readiness
+	}
+	return pressure
+}

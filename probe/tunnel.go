@@ -1,0 +1,76 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+const (
+	tunnelPatience = 5 * time.Second
+	tunnelTries    = 3
+)
+
+// Tunnel returns a probe that opens a port-forward through the apiserver to a running pod, and sends nothing
+// through it. That takes the apiserver's own way to the kubelets, as logs and exec do.
+func Tunnel(cluster *rest.Config, spec config.TunnelProbe) Probe {
+	return &tunnelProbe{cluster: kube.For(cluster), spec: spec}
+}
+
+type tunnelProbe struct {
+	cluster *kube.Connection
+	spec    config.TunnelProbe
+}
+
+func (p *tunnelProbe) Probe(ctx context.Context) Result {
+	var pods []string
+	query := kube.Query{Resource: kube.Pods, Namespace: p.spec.Namespace, Labels: p.spec.Selector, Fields: "status.phase=Running"}
+	_, err := kube.ListMetadata(ctx, p.cluster, query, func(pod *metav1.PartialObjectMetadata) {
+		if pod.DeletionTimestamp == nil {
+			pods = append(pods, pod.Name)
+		}
+	})
+	if err != nil {
+		return couldNotLook(err, "list pods in "+p.spec.Namespace)
+	}
+	if len(pods) == 0 {
+		return Result{State: Black, Reason: "NoTunnelDeployed", Message: fmt.Sprintf("no running pod in %s matches %s", p.spec.Namespace, p.spec.Selector)}
+	}
+
+	// One dead node is not a dead tunnel, so a few pods are tried, each with a share of the time.
+	pods = pods[:min(len(pods), tunnelTries)]
+	patience := tunnelPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)*9/10/time.Duration(len(pods)))
+	}
+	for _, pod := range pods {
+		if err = p.forward(ctx, pod, patience); err == nil {
+			return Result{State: Up, Reason: "TunnelConnected", Message: "opened a port-forward to pod " + pod}
+		}
+		if result, ok := turnedAway(err, "get and create pods/portforward in "+p.spec.Namespace); ok {
+			return result
+		}
+	}
+	return Result{
+		State:    Black,
+		Reason:   "TunnelConnectionBroken",
+		Message:  fmt.Sprintf("cannot open a port-forward to %s: %s", firstFew(pods), excerptOf(kube.Describe(err))),
+		Culprits: pods,
+	}
+}
+
+func (p *tunnelProbe) forward(ctx context.Context, pod string, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := portForward(ctx, p.cluster, kube.Pods.Path(p.spec.Namespace, pod, "portforward"), p.spec.Port)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("no answer in %s", patience.Round(100*time.Millisecond))
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	upstream "github.com/gardener/dependency-watchdog/api/prober"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// Workloads returns a probe that is Black when a Deployment, StatefulSet or DaemonSet is missing, unhealthy or
+// ignored by its controller. A rollout that keeps within its own limits is healthy.
+func Workloads(cluster *rest.Config, spec config.WorkloadsProbe) Probe {
+	return &workloadsProbe{cluster: kube.For(cluster), spec: spec}
+}
+
+type workloadsProbe struct {
+	cluster    *kube.Connection
+	spec       config.WorkloadsProbe
+	unobserved generationLag
+}
+
+func (p *workloadsProbe) Probe(ctx context.Context) Result {
+	selector, err := labels.Parse(p.spec.Selector)
+	if err != nil {
+		return couldNotLook(err, "select workloads")
+	}
+	var (
+		found   faults
+		checked int
+		lagging = generationLag{}
+	)
+	for _, kind := range workloadKinds {
+		missing := p.required(kind.name)
+		selecting := (p.spec.Selector != "" || len(p.spec.Require) == 0) && (len(p.spec.Kinds) == 0 || slices.Contains(p.spec.Kinds, kind.name))
+		if !selecting && len(missing) == 0 {
+			continue
+		}
+		query := kube.Query{Resource: kind.resource, Namespace: p.spec.Namespace}
+		if len(missing) == 0 {
+			query.Labels = p.spec.Selector
+		}
+		var workloads []workloadHealth
+		listed, err := kind.list(ctx, p.cluster, query, func(w workloadHealth) {
+			w.required = missing[w.Name]
+			delete(missing, w.Name)
+			if w.required || selecting && w.DeletionTimestamp == nil && selector.Matches(labels.Set(w.Labels)) {
+				workloads = append(workloads, w)
+			}
+		})
+		if err != nil {
+			return couldNotLook(err, fmt.Sprintf("list %s in %s", kind.resource, p.spec.Namespace))
+		}
+		for name := range missing {
+			found.add(Black, kind.name+"Missing", kind.name+"/"+name, "does not exist")
+		}
+		for _, w := range workloads {
+			p.judge(ctx, &found, kind.name, w, lagging.note(p.unobserved, &w.ObjectMeta, w.observed, listed))
+		}
+		checked += len(workloads)
+	}
+	p.unobserved = lagging
+	return found.result("WorkloadsHealthy", fmt.Sprintf("%d of %[1]d workloads in %s are healthy", checked, p.spec.Namespace))
+}
+
+func (p *workloadsProbe) required(kind string) map[string]bool {
+	names := map[string]bool{}
+	for _, required := range p.spec.Require {
+		if required.Kind == kind {
+			names[required.Name] = true
+		}
+	}
+	return names
+}
+
+func (p *workloadsProbe) judge(ctx context.Context, found *faults, kind string, w workloadHealth, unobservedFor time.Duration) {
+	name := kind + "/" + w.Name
+	_, held := w.Annotations[upstream.MeltdownProtectionActive]
+	switch {
+	case w.scaledToZero && held:
+		// Black here would let a hold keep itself alive.
+		found.add(Degraded, "WorkloadsHeld", name, "is held at zero replicas")
+	case w.observed < w.Generation && unobservedFor >= p.spec.StaleAfter:
+		found.addCause(Black, "GenerationNotObserved", name, fmt.Sprintf(
+			"was changed %s ago and its controller has not noticed: kube-controller-manager is doing no work", unobservedFor.Round(time.Second)))
+	case w.scaledToZero && w.required:
+		found.add(Black, "ControllersScaledDown", name, "is scaled to zero")
+	case w.refusal != "":
+		found.addCause(Black, "PodsNotCreated", name, "cannot create pods: "+w.refusal)
+	case w.fault != "":
+		if w.lacksPods && len(*found) < mostExplained {
+			if refusal := p.lastRefusal(ctx, w.UID); refusal != "" {
+				found.addCause(Black, "PodsNotCreated", name, "cannot create pods: "+refusal)
+				return
+			}
+		}
+		found.add(Black, kind+"Unhealthy", name, w.fault)
+	}
+}
+
+// lastRefusal asks the Events why pods are not created: only a Deployment says so in its status.
+// It is an extra, so it may lack the permission and must not use up the probe's time.
+func (p *workloadsProbe) lastRefusal(ctx context.Context, uid types.UID) string {
+	patience := time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/4)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var latest corev1.Event
+	_, err := kube.ListBuiltIn(ctx, p.cluster, kube.Query{
+		Resource:  kube.Resource{Version: "v1", Name: "events"},
+		Namespace: p.spec.Namespace,
+		Fields:    "reason=FailedCreate,involvedObject.uid=" + string(uid),
+	}, func(event *corev1.Event) {
+		if !event.LastTimestamp.Before(&latest.LastTimestamp) {
+			latest = *event
+		}
+	})
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(latest.Message, "Error creating: ")
+}

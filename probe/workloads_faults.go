@@ -1,0 +1,133 @@
+package probe
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// This file holds what the workloads, nodes and resources probes share.
+
+const (
+	mostExplained = 3
+	mostCulprits  = 20
+)
+
+// A fault is what is wrong with one object.
+type fault struct {
+	state                 State
+	reason, culprit, text string
+	// cause marks a fault that may explain the others.
+	cause bool
+}
+
+type faults []fault
+
+func (f *faults) add(state State, reason, culprit, text string) {
+	*f = append(*f, fault{state: state, reason: reason, culprit: culprit, text: text})
+}
+
+func (f *faults) addCause(state State, reason, culprit, text string) {
+	*f = append(*f, fault{state: state, reason: reason, culprit: culprit, text: text, cause: true})
+}
+
+// rank puts what is known to have failed first, and what we cannot tell before what still works.
+func (f fault) rank() int {
+	rank := 2 * slices.Index([]State{Black, Unknown, Degraded}, f.state)
+	if !f.cause {
+		rank++
+	}
+	return rank
+}
+
+// result takes its state and reason from the worst fault, and is Up with the given words if there is none.
+func (f faults) result(upReason, upMessage string) Result {
+	if len(f) == 0 {
+		return Result{State: Up, Reason: upReason, Message: upMessage}
+	}
+	slices.SortFunc(f, func(a, b fault) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.culprit, b.culprit))
+	})
+	result := Result{State: f[0].state, Reason: f[0].reason}
+	var sentences []string
+	for i, one := range f[:min(len(f), mostCulprits)] {
+		result.Culprits = append(result.Culprits, one.culprit)
+		if i < mostExplained {
+			sentences = append(sentences, one.culprit+" "+excerptOf(one.text))
+		}
+	}
+	if len(f) > mostExplained {
+		sentences = append(sentences, fmt.Sprintf("and %d more", len(f)-mostExplained))
+	}
+	result.Message = strings.Join(sentences, "; ")
+	return result
+}
+
+// excerptOf bounds text that an object's controller wrote.
+func excerptOf(text string) string {
+	const most = 500
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}
+
+func reasonAndMessage(reason, message string) string {
+	return cmp.Or(message, reason, "no reason given")
+}
+
+// listedAt returns the time of a list by the apiserver's clock, which also stamps managedFields.
+func listedAt(listed kube.Listed) time.Time {
+	if date, err := http.ParseTime(listed.First.Header.Get("Date")); err == nil {
+		return date
+	}
+	return listed.First.Received
+}
+
+// generationLag remembers since when, by our clock, each object's status has stood still behind its spec.
+type generationLag map[types.UID]stalledStatus
+
+type stalledStatus struct {
+	observed int64
+	since    time.Time
+}
+
+// note returns for how long at least an object's generation has gone unobserved, and remembers it for the next round.
+func (l generationLag) note(earlier generationLag, object *metav1.ObjectMeta, observed int64, listed kube.Listed) time.Duration {
+	if observed >= object.Generation {
+		return 0
+	}
+	now := listed.First.Received
+	stalled, known := earlier[object.UID]
+	if !known || stalled.observed != observed {
+		// The spec changed no later than the last write of any kind. A single look can go by that.
+		stalled = stalledStatus{observed, now}
+		if written, ok := lastWrite(object); ok {
+			const stampPrecision = time.Second
+			stalled.since = now.Add(-max(listedAt(listed).Sub(written)-stampPrecision, 0))
+		}
+	}
+	l[object.UID] = stalled
+	return now.Sub(stalled.since)
+}
+
+// lastWrite is not ok if some write has no time, as one through /scale may not.
+func lastWrite(object *metav1.ObjectMeta) (last time.Time, ok bool) {
+	for _, entry := range object.ManagedFields {
+		switch {
+		case entry.Time == nil:
+			return time.Time{}, false
+		case entry.Time.After(last):
+			last = entry.Time.Time
+		}
+	}
+	return last, !last.IsZero()
+}

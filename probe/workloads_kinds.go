@@ -1,0 +1,103 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// workloadHealth is what the three kinds have in common.
+type workloadHealth struct {
+	metav1.ObjectMeta
+	observed               int64
+	required, scaledToZero bool
+	// fault says what is wrong, and refusal why pods cannot be created if the status tells.
+	fault, refusal string
+	lacksPods      bool
+}
+
+var workloadKinds = []struct {
+	name     string
+	resource kube.Resource
+	list     func(context.Context, *kube.Connection, kube.Query, func(workloadHealth)) (kube.Listed, error)
+}{
+	{"Deployment", kube.Deployments, func(ctx context.Context, c *kube.Connection, q kube.Query, each func(workloadHealth)) (kube.Listed, error) {
+		return kube.ListBuiltIn(ctx, c, q, func(d *appsv1.Deployment) { each(deploymentHealth(d)) })
+	}},
+	{"StatefulSet", kube.StatefulSets, func(ctx context.Context, c *kube.Connection, q kube.Query, each func(workloadHealth)) (kube.Listed, error) {
+		return kube.ListBuiltIn(ctx, c, q, func(s *appsv1.StatefulSet) { each(statefulSetHealth(s)) })
+	}},
+	{"DaemonSet", kube.DaemonSets, func(ctx context.Context, c *kube.Connection, q kube.Query, each func(workloadHealth)) (kube.Listed, error) {
+		return kube.ListBuiltIn(ctx, c, q, func(d *appsv1.DaemonSet) { each(daemonSetHealth(d)) })
+	}},
+}
+
+func wantedReplicas(replicas *int32) int32 {
+	if replicas == nil {
+		return 1
+	}
+	return *replicas
+}
+
+func deploymentHealth(d *appsv1.Deployment) workloadHealth {
+	wanted := wantedReplicas(d.Spec.Replicas)
+	w := workloadHealth{ObjectMeta: d.ObjectMeta, observed: d.Status.ObservedGeneration, scaledToZero: wanted == 0}
+	if w.scaledToZero {
+		return w
+	}
+	available := d.Status.AvailableReplicas >= wanted
+	for _, c := range d.Status.Conditions {
+		switch {
+		case c.Type == appsv1.DeploymentAvailable:
+			// A single replica that may be unavailable for a rollout counts as Available with no pod at all.
+			available = c.Status == corev1.ConditionTrue && d.Status.AvailableReplicas > 0
+		case c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue:
+			w.refusal = reasonAndMessage(c.Reason, c.Message)
+		case c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse:
+			w.fault = "is stuck: " + reasonAndMessage(c.Reason, c.Message)
+		}
+	}
+	if !available {
+		w.fault = fmt.Sprintf("has %d of %d replicas available", d.Status.AvailableReplicas, wanted)
+	}
+	return w
+}
+
+func statefulSetHealth(s *appsv1.StatefulSet) workloadHealth {
+	wanted := wantedReplicas(s.Spec.Replicas)
+	w := workloadHealth{ObjectMeta: s.ObjectMeta, observed: s.Status.ObservedGeneration, scaledToZero: wanted == 0}
+	needed := wanted
+	if s.Status.CurrentRevision != s.Status.UpdateRevision && s.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
+		needed = neededInRollout(wanted, 1)
+	}
+	if s.Status.ReadyReplicas < needed {
+		w.fault = fmt.Sprintf("has %d of %d replicas ready", s.Status.ReadyReplicas, wanted)
+		w.lacksPods = s.Status.Replicas < wanted
+	}
+	return w
+}
+
+func daemonSetHealth(d *appsv1.DaemonSet) workloadHealth {
+	w := workloadHealth{ObjectMeta: d.ObjectMeta, observed: d.Status.ObservedGeneration}
+	wanted := d.Status.DesiredNumberScheduled
+	needed := wanted
+	if rollout := d.Spec.UpdateStrategy.RollingUpdate; rollout != nil && d.Status.UpdatedNumberScheduled < wanted {
+		if spare, err := intstr.GetScaledValueFromIntOrPercent(rollout.MaxUnavailable, int(wanted), true); err == nil {
+			needed = neededInRollout(wanted, int32(spare))
+		}
+	}
+	if d.Status.NumberAvailable < needed {
+		w.fault = fmt.Sprintf("is available on %d of %d nodes", d.Status.NumberAvailable, wanted)
+		w.lacksPods = d.Status.CurrentNumberScheduled < wanted
+	}
+	return w
+}
+
+// neededInRollout lets a rollout take some pods away, but never the last.
+func neededInRollout(wanted, spare int32) int32 { return min(wanted, max(wanted-spare, 1)) }
