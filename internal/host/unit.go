@@ -19,6 +19,8 @@ import (
 const (
 	// settleTime is how long a started unit is watched: systemd calls a simple service active before it has run.
 	settleTime = 500 * time.Millisecond
+	// startTimeout is how long a release watches a slow start. After it, only the scaler waits for the unit.
+	startTimeout = 5 * time.Second
 	// restartTimeout outlasts systemd's default limits for a stop and then a start.
 	restartTimeout = 200 * time.Second
 	unitPoll       = 100 * time.Millisecond
@@ -139,7 +141,7 @@ func (s unitState) Release(ctx context.Context, override *scaler.Override) error
 		return s.host.bus.queueStart(ctx, (*dbus.Conn).StartUnitContext, s.name)
 	})
 	if err == nil {
-		err = sleep(ctx, settleTime)
+		err = s.settle(ctx, startTimeout)
 	}
 	if err != nil {
 		return fmt.Errorf("start %s: %w", s.name, err)
@@ -197,8 +199,6 @@ func (s unitState) restartable() error {
 }
 
 func (u *unit) restart(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, restartTimeout)
-	defer cancel()
 	err := u.host.locked(ctx, func() error {
 		s, err := u.look(ctx)
 		if err != nil {
@@ -216,32 +216,39 @@ func (u *unit) restart(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("restart %s: %w", u.name, err)
 	}
-	err = u.awaitRunning(ctx)
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return nil // systemd finishes the job without us
+	var now unitState
+	if err = u.settle(ctx, restartTimeout); err == nil {
+		now, err = u.look(ctx)
 	}
-	return err
+	switch {
+	case ctx.Err() != nil:
+		return nil // systemd finishes the job without us
+	case err != nil:
+		return err
+	case now.status.ready(), now.marked: // a hold may have taken over
+		return nil
+	}
+	return u.notRunning(now.status)
 }
 
-// awaitRunning waits until the unit has stayed up for settleTime, or it is clear that it will not.
-func (u *unit) awaitRunning(ctx context.Context) error {
-	lastUnready := time.Now()
-	for {
-		s, err := u.look(ctx)
+// settle waits until the unit has stayed up for settleTime, or has stopped or crashed, or the limit has passed.
+func (u *unit) settle(ctx context.Context, limit time.Duration) error {
+	began := time.Now()
+	for lastUnready := began; time.Since(began) < limit; {
+		status, err := u.host.bus.status(ctx, u.name)
 		switch {
 		case err != nil:
 			return err
-		case s.marked:
-			return nil // a hold has taken over
-		case s.status.stopped(), s.status.crashed() && s.status.job == "":
-			return u.notRunning(s.status)
-		case !s.status.ready():
+		case status.stopped(), status.crashed() && status.job == "":
+			return nil
+		case !status.ready():
 			lastUnready = time.Now()
 		case time.Since(lastUnready) >= settleTime:
 			return nil
 		}
-		if sleep(ctx, unitPoll) != nil {
-			return u.notRunning(s.status)
+		if err := sleep(ctx, unitPoll); err != nil {
+			return err
 		}
 	}
+	return nil
 }
