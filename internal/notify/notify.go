@@ -89,7 +89,7 @@ func (r *receiver) beat(ctx context.Context, src report.Source) {
 
 // deliver sends what has changed at once, and whatever fires again at each interval.
 func (r *receiver) deliver(ctx context.Context, box *outbox) {
-	repeat := time.NewTimer(r.spec.Interval)
+	repeat := time.NewTicker(r.spec.Interval)
 	defer repeat.Stop()
 	for {
 		select {
@@ -97,14 +97,18 @@ func (r *receiver) deliver(ctx context.Context, box *outbox) {
 			return
 		case <-repeat.C:
 			box.repeat()
-			repeat.Reset(r.spec.Interval)
 		case <-box.wake:
 		}
 		for batch := box.unsent(); len(batch) > 0; batch = box.unsent() {
-			if r.note(ctx, r.send(ctx, batch)) {
-				box.sent(batch)
-			} else if !sleep(ctx, r.backoff()) {
-				return
+			if !r.note(ctx, r.send(ctx, batch)) {
+				if !sleep(ctx, r.backoff()) {
+					return
+				}
+				continue
+			}
+			// A batch with all that fires is as good as a repeat, so none follows hard on the first news.
+			if box.sent(batch) {
+				repeat.Reset(r.spec.Interval)
 			}
 		}
 	}

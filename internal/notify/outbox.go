@@ -60,7 +60,8 @@ func (o *outbox) unsent() alerts {
 }
 
 // sent drops the batch, but for alerts that have ended or begun anew while it was on its way.
-func (o *outbox) sent(batch alerts) {
+// It reports whether the batch had every alert that fires.
+func (o *outbox) sent(batch alerts) (complete bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for key, a := range batch {
@@ -68,4 +69,10 @@ func (o *outbox) sent(batch alerts) {
 			delete(o.pending, key)
 		}
 	}
+	for key := range o.firing {
+		if _, had := batch[key]; !had {
+			return false
+		}
+	}
+	return true
 }

@@ -31,7 +31,7 @@ var (
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 		"text":  Brief,
 		"strip": strip,
-		"class": func(s string) string { return strings.ToLower(strings.ReplaceAll(s, " ", "-")) },
+		"class": func(s string) string { return strings.ToLower(strings.ReplaceAll(Text(s), " ", "-")) },
 		"style": func() template.CSS { return template.CSS(pageCSS) },
 	}).Parse(pageHTML))
 

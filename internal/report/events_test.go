@@ -1,0 +1,58 @@
+package report
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+func TestEventsNeverBlockAndLeaveADeadClusterAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		requests := make(chan struct{}, 2*eventQueue)
+		dead := kube.Connect(func() (*rest.Config, error) {
+			requests <- struct{}{}
+			return nil, errors.New("no kubeconfig")
+		}, kube.Options{})
+		events := NewEvents()
+		record := func(outcome Outcome) {
+			events.Record(dead, corev1.ObjectReference{Namespace: "shop", Name: "web"}, "host-1", Action{Action: "hold", Outcome: outcome})
+		}
+		want := func(n int) {
+			t.Helper()
+			if synctest.Wait(); len(requests) != n {
+				t.Fatalf("requests = %d, want %d", len(requests), n)
+			}
+		}
+		for range 2 * eventQueue {
+			record(Done)
+		}
+		go events.Run(t.Context())
+		want(1)
+
+		time.Sleep(silenceLife)
+		record(DryRun)
+		want(1)
+		record(Done)
+		want(2)
+	})
+}
+
+func TestEventReasons(t *testing.T) {
+	for action, want := range map[Action]string{
+		{Action: "hold", Outcome: Done}:        "Warning Held",
+		{Action: "release", Outcome: Done}:     "Normal Released",
+		{Action: "restart", Outcome: Done}:     "Normal Restarted",
+		{Action: "release", Outcome: Failed}:   "Warning ActionFailed",
+		{Action: "restart", Outcome: Withheld}: "Warning ActionWithheld",
+	} {
+		if got := (event{action: action}).build(); got.Type+" "+got.Reason != want {
+			t.Errorf("%s %s gives %s %s, want %s", action.Action, action.Outcome, got.Type, got.Reason, want)
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package report
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+
+type fixedSource struct {
+	Document
+	alive, ready error
+}
+
+func (s *fixedSource) Report() Document { return s.Document }
+func (s *fixedSource) Alive() error     { return s.alive }
+func (s *fixedSource) Ready() error     { return s.ready }
+
+func request(h http.Handler, method, path string) *httptest.ResponseRecorder {
+	reply := httptest.NewRecorder()
+	h.ServeHTTP(reply, httptest.NewRequest(method, path, nil))
+	return reply
+}
+
+func get(t testing.TB, d Document, path string) string {
+	t.Helper()
+	reply := request(Handler(&fixedSource{Document: d}), http.MethodGet, path)
+	if reply.Code != http.StatusOK {
+		t.Fatalf("GET %s = %d %s", path, reply.Code, reply.Body)
+	}
+	return reply.Body.String()
+}
+
+func targetIn(name string, state probe.State) Target {
+	return Target{Name: name, CanAct: true, Probes: []Probe{{Name: "apiserver", Kind: "apiserver", State: state, History: slices.Repeat([]probe.State{state}, 40)}}}
+}
+
+// outage has something in every field, so it yields every metric.
+func outage(name string) Target {
+	began := noon.Add(-5 * time.Minute)
+	return Target{
+		Name: name, CannotAct: []string{"may not patch deployments.apps in shop"},
+		Probes: []Probe{{
+			Name: "kubelets", Kind: "nodeLeases", State: probe.Black, Reason: "LeasesExpired", Message: "4 of 5 nodes are silent",
+			Culprits: []string{"node-1"}, Warnings: []string{"a clock is off"}, Since: began, SilentFraction: 0.8,
+			LastRun: noon, DurationSeconds: 0.25, History: []probe.State{probe.Up, probe.Black},
+		}},
+		Dependents: []Dependent{{Name: "autoscaler", Subject: "Deployment shop/autoscaler", State: "Held", Message: "kubelets is Black", HeldSince: began}},
+		Conditions: []Condition{{Type: "EveryNodeReady", Status: "False", Reason: "LeasesExpired", Message: "nodes are silent"}},
+		Remedies: Remedies{
+			Zombies:  &Zombies{Marked: 3, Message: "nobody updates them"},
+			Bypasses: []Bypass{{Webhook: "policy.example.com", Active: true, Message: "it cannot be called"}},
+		},
+		Actions:      []Action{{Time: began, Dependent: "autoscaler", Action: "hold", Outcome: Done, Message: "had 2 replicas"}},
+		ActionCounts: []ActionCount{{Action: "hold", Outcome: Done, Count: 1}},
+	}
+}
+
+func document(targets ...Target) Document {
+	return Document{Time: noon, Version: "v1.0.0", Instance: "host-1", Leader: true, Config: Config{LoadedAt: noon, Reloads: 2, FailedReloads: 1}, Targets: targets}
+}
+
+// fleet has 300 targets, of which those from the given number on are in an outage.
+func fleet(firstBlack int) Document {
+	d := document()
+	for i := range 300 {
+		name := fmt.Sprintf("shoot-%03d", i)
+		if i < firstBlack {
+			d.Targets = append(d.Targets, targetIn(name, probe.Up))
+		} else {
+			d.Targets = append(d.Targets, outage(name))
+		}
+	}
+	return d
+}
