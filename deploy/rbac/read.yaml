@@ -1,0 +1,53 @@
+# What the probes read. The group suits a client certificate with O=blackwatch; bind your own subject otherwise.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: blackwatch-read
+rules:
+# apiserver, discovery
+- nonResourceURLs: [/readyz, /api, /api/*, /apis, /apis/*]
+  verbs: [get]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [list]
+# nodeLeases, controllerLease, nodes
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list]
+# webhooks
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [list]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list]
+- nonResourceURLs: [/metrics]
+  verbs: [get]
+# webhooks, endpoints
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+# workloads
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: blackwatch-read
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: blackwatch-read}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
