@@ -104,6 +104,15 @@ func (c *Connection) Current() (*rest.Config, error) {
 	return rest.CopyConfig(config), nil
 }
 
+// Address returns the current server's address, or "" while there is none. It may hold a password: do not show it.
+func (c *Connection) Address() string {
+	config, err := c.source()
+	if err != nil {
+		return ""
+	}
+	return config.Host
+}
+
 // Fresh returns a Connection to the same apiserver that shares no socket with this one. The caller closes it.
 func (c *Connection) Fresh() *Connection {
 	return Connect(c.source, Options{DryRun: c.dryRun})

@@ -1,0 +1,18 @@
+// Package marks names the annotations that record a hold on a workload. They are stored in clusters, so they never change.
+package marks
+
+// dependency-watchdog's annotations, which let either program release the other's holds.
+const (
+	// Replicas is the count before the hold. dependency-watchdog never removes it, so alone it proves nothing.
+	Replicas = "dependency-watchdog.gardener.cloud/replicas"
+	// Meltdown, with zero replicas, is what held means. It also stops gardenlet from undoing the hold.
+	Meltdown = "dependency-watchdog.gardener.cloud/meltdown-protection-active"
+	// IgnoreScaling is the owner's request to be left alone.
+	IgnoreScaling = "dependency-watchdog.gardener.cloud/ignore-scaling"
+)
+
+// Our own annotations, which hold a scaler.Hold and a scaler.Override as JSON.
+const (
+	Hold     = "blackwatch.dev/hold"
+	Override = "blackwatch.dev/override"
+)

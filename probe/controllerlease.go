@@ -1,0 +1,60 @@
+package probe
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+)
+
+// ControllerLease asks whether a controller renews its leader Lease.
+func ControllerLease(cluster *rest.Config, spec config.ControllerLeaseProbe, opts LeaseOptions) Excuser {
+	p := &controllerLease{conn: kube.For(cluster), spec: spec}
+	p.tracker = leaseage.Tracker{Threshold: spec.StaleAfter, OneRead: opts.OneRound}
+	return p
+}
+
+type controllerLease struct {
+	silence
+	conn *kube.Connection
+	spec config.ControllerLeaseProbe
+}
+
+func (p *controllerLease) Probe(ctx context.Context) Result {
+	name := p.spec.Name
+	var lease coordinationv1.Lease
+	reply, err := p.conn.Do(ctx, kube.Request{Path: kube.Leases.Path(p.spec.Namespace, name)})
+	if err == nil {
+		err = json.Unmarshal(reply.Body, &lease)
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return Result{Reason: "LeaseMissing", Message: fmt.Sprintf("there is no Lease %s/%s", p.spec.Namespace, name)}
+	case err != nil:
+		return p.readFailed(err, "get leases in "+p.spec.Namespace)
+	}
+
+	switch age := p.observe(reply, []leaseage.Stamp{leaseage.StampOf(&lease)})[lease.Name]; age.Standing {
+	case leaseage.Silent:
+		return Result{
+			State: Black, Reason: "ControllerSilent", Culprits: []string{name}, SilentSince: age.Renewed,
+			Message: fmt.Sprintf("%s has been silent for %s", name, duration.HumanDuration(time.Since(age.Renewed))),
+		}
+	case leaseage.Alive:
+		return Result{State: Up, Reason: "ControllerRenewing", Message: name + " is renewing its Lease", Next: age.SilentAt}
+	default:
+		return Result{
+			Reason: "AwaitingRenewal", Message: fmt.Sprintf("giving %s time to renew its Lease", name),
+			Next: earliest(p.soon(), age.SilentAt),
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// writePatience outlasts the 34 s after which the apiserver gives up. Leave sooner, and no webhook is named.
+const writePatience = 36 * time.Second
+
+var deniedBy = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
+
+// RenewalOptions tune [LeaseRenewal].
+type RenewalOptions struct {
+	// Lease is the name of the probe's own Lease. Each running instance needs another.
+	Lease string
+	// DryRun sends every write as a dry run.
+	DryRun bool
+	// ReadTimeout bounds each read. Writes are given as long as any webhook could take.
+	ReadTimeout time.Duration
+}
+
+// LeaseRenewal asks whether a Lease can be renewed now, and fast enough for a controller to keep its own.
+func LeaseRenewal(cluster *rest.Config, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
+	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts}
+}
+
+type leaseRenewal struct {
+	leases coordinationclient.LeaseInterface
+	spec   config.LeaseRenewalProbe
+	opts   RenewalOptions
+}
+
+// write is the outcome of one write, or of the read that it needed.
+type write struct {
+	verb string
+	took time.Duration
+	err  error
+}
+
+func (p *leaseRenewal) Probe(ctx context.Context) Result {
+	w := p.renew(ctx, p.opts.Lease, p.opts.DryRun)
+	if apierrors.IsNotFound(w.err) {
+		w = p.firstRenewal(ctx)
+	}
+	return p.judge(w)
+}
+
+// firstRenewal stands in for a renewal while we have no Lease. A create alone would not do:
+// controllers update, and a webhook may cover one and not the other.
+func (p *leaseRenewal) firstRenewal(ctx context.Context) write {
+	var created write
+	if !p.opts.DryRun {
+		if created = p.create(ctx); created.err == nil {
+			return p.renew(ctx, p.opts.Lease, false)
+		}
+	}
+	borrowed := p.renew(ctx, "kube-controller-manager", true)
+	_, denied := denier(borrowed.err)
+	switch {
+	case !apierrors.IsNotFound(borrowed.err) && !apierrors.IsForbidden(borrowed.err) && !apierrors.IsInvalid(borrowed.err) && !denied:
+		return borrowed
+	case p.opts.DryRun:
+		return p.create(ctx)
+	}
+	return created
+}
+
+func (p *leaseRenewal) create(ctx context.Context) write {
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: p.opts.Lease, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.opts.Lease},
+	}
+	return timed(ctx, "create", func(ctx context.Context) error {
+		_, err := p.leases.Create(ctx, lease, metav1.CreateOptions{DryRun: dryRunIf(p.opts.DryRun)})
+		return err
+	})
+}
+
+func (p *leaseRenewal) renew(ctx context.Context, name string, dryRun bool) (w write) {
+	lostRace := func(err error) bool { return apierrors.IsConflict(err) && w.took <= p.spec.Budget }
+	_ = retry.OnError(retry.DefaultRetry, lostRace, func() error {
+		readCtx, cancel := context.WithTimeout(ctx, p.opts.ReadTimeout)
+		defer cancel()
+		lease, err := p.leases.Get(readCtx, name, metav1.GetOptions{})
+		if err != nil {
+			w = write{verb: "get", err: err}
+			return err
+		}
+		lease.Spec.RenewTime = new(metav1.NowMicro())
+		w = timed(ctx, "update", func(ctx context.Context) error {
+			_, err := p.leases.Update(ctx, lease, metav1.UpdateOptions{DryRun: dryRunIf(dryRun)})
+			return err
+		})
+		return w.err
+	})
+	return w
+}
+
+func (p *leaseRenewal) judge(w write) Result {
+	black := func(reason, message string, culprits ...string) Result {
+		return Result{State: Black, Reason: reason, Message: message, Culprits: culprits}
+	}
+	need := fmt.Sprintf("%s leases in %s", w.verb, p.spec.Namespace)
+	if webhook, ok := admission.FailedCall(w.err); ok {
+		return black("RenewalBlocked", fmt.Sprintf("Lease renewals are refused because webhook %s cannot be called", webhook), webhook)
+	}
+	if webhook, ok := denier(w.err); ok {
+		return black("RenewalDenied", "Lease renewals are refused: "+w.err.Error(), webhook)
+	}
+	if result, ok := turnedAway(w.err, need); ok {
+		return result
+	}
+	switch {
+	case w.took > p.spec.Budget:
+		return black("RenewalSlow", fmt.Sprintf("renewing a Lease took %s, and controllers give up after %s", w.took.Round(time.Millisecond), p.spec.Budget))
+	case w.err == nil:
+		return Result{State: Up, Reason: "RenewalWorks", Message: "Leases can be renewed"}
+	case w.verb != "get" && apierrors.IsInternalError(w.err):
+		return black("RenewalFailed", "Lease renewals are refused: "+w.err.Error())
+	}
+	return couldNotLook(w.err, need)
+}
+
+func denier(err error) (webhook string, ok bool) {
+	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
+		if match := deniedBy.FindStringSubmatch(status.ErrStatus.Message); match != nil {
+			return match[1], true
+		}
+	}
+	return "", false
+}
+
+func timed(ctx context.Context, verb string, do func(context.Context) error) write {
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
+	began := time.Now()
+	err := do(ctx)
+	return write{verb: verb, took: time.Since(began), err: err}
+}
+
+func dryRunIf(dryRun bool) []string {
+	if dryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package restarter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// writeTimeout outlasts a hanging webhook, so that the error names it.
+const writeTimeout = 35 * time.Second
+
+// errNotMade marks a failed restart that is safe to try again, since it cannot be made twice.
+var errNotMade = errors.New("will try again")
+
+// Pods returns the Subject for pods that are restarted by deleting those in CrashLoopBackOff.
+// It never deletes a pod that nothing would replace.
+func Pods(cluster *rest.Config, spec config.Pods) Subject {
+	p := &pods{conn: kube.For(cluster), namespace: spec.Namespace}
+	for _, selector := range spec.Selectors {
+		p.selectors = append(p.selectors, selector.String())
+	}
+	return p
+}
+
+type pods struct {
+	conn      *kube.Connection
+	namespace string
+	selectors []string
+}
+
+func (p *pods) String() string {
+	return fmt.Sprintf("pods %s in %s", strings.Join(p.selectors, " or "), p.namespace)
+}
+
+func (p *pods) Candidates(ctx context.Context) ([]Candidate, error) {
+	var candidates []Candidate
+	for _, selector := range p.selectors {
+		if parsed, err := labels.Parse(selector); err != nil || parsed.Empty() || p.namespace == "" {
+			return nil, errors.New("pods need a namespace and a selector that is not empty")
+		}
+		query := kube.Query{Resource: kube.Pods, Namespace: p.namespace, Labels: selector}
+		_, err := kube.ListBuiltIn(ctx, p.conn, query, func(pod *corev1.Pod) {
+			if !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.ID == string(pod.UID) }) {
+				candidates = append(candidates, p.candidate(pod))
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return candidates, nil
+}
+
+func (p *pods) candidate(pod *corev1.Pod) Candidate {
+	name, uid := pod.Name, string(pod.UID)
+	c := Candidate{
+		Name: fmt.Sprintf("pod %s/%s", p.namespace, name), ID: uid,
+		Healthy: pod.DeletionTimestamp != nil || !crashLooping(pod),
+		Restart: func(ctx context.Context) error { return p.delete(ctx, name, uid) },
+	}
+	switch owner := metav1.GetControllerOfNoCopy(pod); {
+	case owner == nil:
+		c.Refusal = "it has no controller, so nothing would replace it"
+	case owner.Kind == "Node":
+		c.Refusal = "it mirrors a static pod, which deleting it would not restart"
+	default:
+		c.Group = fmt.Sprintf("%s %s/%s %s", owner.Kind, p.namespace, owner.Name, owner.UID)
+	}
+	return c
+}
+
+func crashLooping(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+		return s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
+	})
+}
+
+func (p *pods) delete(ctx context.Context, name, uid string) error {
+	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), writeTimeout)
+	defer cancel()
+	// A StatefulSet reuses names: without the UID this could delete a healthy successor.
+	err := p.conn.Client().CoreV1().Pods(p.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(uid))
+	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return fmt.Errorf("%w; %w", err, errNotMade)
+}

@@ -1,0 +1,195 @@
+package scaler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+)
+
+// Dependent is a subject and its place in the order of going down and up.
+type Dependent struct {
+	Name     string
+	Subject  Subject
+	Optional bool
+	Down     config.ScaleDown
+	Up       config.ScaleUp
+}
+
+// Want is what should become of a dependent.
+type Want int
+
+// The wants. The zero value changes nothing.
+const (
+	Keep   Want = iota // we cannot tell
+	Down               // hold it
+	Up                 // release it, if it was held
+	Disown             // its owner has taken over: forget the hold and wake nothing
+)
+
+// Order is the wanted state of one dependent.
+type Order struct {
+	Want Want
+	// Cause is recorded with a hold, and explains a Keep.
+	Cause string
+	// Withheld, if not empty, says why nothing may be written now.
+	Withheld string
+	// NoNewHolds, if not empty, says why nothing may be held now. Releases go on.
+	NoNewHolds string
+}
+
+// State is where a dependent stands.
+type State string
+
+// The states.
+const (
+	Normal     State = "Normal"
+	Holding    State = "Holding" // written, not yet stopped
+	Held       State = "Held"
+	Releasing  State = "Releasing"
+	Overridden State = "Overridden"
+	Ignored    State = "Ignored"
+	Missing    State = "Missing"
+	Failed     State = "Failed"
+)
+
+// Status is a dependent's state and the reason for it.
+type Status struct {
+	State   State
+	Message string
+	// HeldSince is zero unless the dependent is held.
+	HeldSince time.Time
+}
+
+// Event is a write that was made, failed, or was withheld. A failure or refusal is told once, not on each retry.
+type Event struct {
+	Dependent string
+	// Action is "hold", "release" or "forget".
+	Action  string
+	Message string
+	// Err is set if the write failed, and Withheld if it was not tried.
+	Err      error
+	Withheld bool
+}
+
+// Options are a Scaler's settings. Its functions may be nil, and are called from several goroutines.
+type Options struct {
+	// Signature is the Owner, Group and Target of each hold.
+	Signature Hold
+	// DryRun reports each write in place of making it.
+	DryRun bool
+	// BeforeRelease is asked just before a write that could wake something. An error stops the write.
+	BeforeRelease func(ctx context.Context) error
+
+	OnEvent  func(Event)
+	OnStatus func(dependent string, status Status)
+}
+
+// A Scaler holds and releases a set of dependents.
+//
+// Each dependent has a goroutine of its own, which waits only for lower levels that are moving the same way.
+// So one that hangs or fails never leaves the rest unprotected.
+type Scaler struct {
+	opts    Options
+	workers []*worker
+
+	mu sync.Mutex
+	// moved is closed and replaced whenever a worker settles or turns round.
+	moved chan struct{}
+}
+
+// New returns a Scaler whose dependents are all ordered to Keep.
+func New(dependents []Dependent, opts Options) *Scaler {
+	s := &Scaler{opts: opts, moved: make(chan struct{})}
+	for _, d := range dependents {
+		s.workers = append(s.workers, &worker{
+			Dependent: d, scaler: s, wake: make(chan struct{}, 1), cancel: func() {},
+			status: Status{State: Normal, Message: "not looked at yet"},
+		})
+	}
+	return s
+}
+
+// Run converges on the latest orders until ctx ends. It leaves holds in place when it returns.
+func (s *Scaler) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, w := range s.workers {
+		wg.Go(func() { w.run(ctx) })
+	}
+	wg.Wait()
+}
+
+// Order sets what is wanted of each dependent, by name, and cancels work toward anything else.
+// One that is left out is ordered to Keep.
+func (s *Scaler) Order(orders map[string]Order) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workers {
+		old, order := w.order, orders[w.Name]
+		w.order = order
+		// A cause changes with every count in its message, which is no reason to start again.
+		if old.Cause = order.Cause; old == order {
+			continue
+		}
+		w.cancel()
+		s.setMoving(w, order.Want)
+		w.poke()
+	}
+}
+
+// Status returns a dependent's latest state.
+func (s *Scaler) Status(dependent string) Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workers {
+		if w.Name == dependent {
+			return w.status
+		}
+	}
+	return Status{}
+}
+
+// setMoving says which way w has work left; Keep means none. The caller holds the mutex.
+func (s *Scaler) setMoving(w *worker, direction Want) {
+	if w.moving != direction {
+		w.moving = direction
+		close(s.moved)
+		s.moved = make(chan struct{})
+	}
+}
+
+// move is setMoving for a worker's own pass, which must not overwrite what a newer order has set.
+func (s *Scaler) move(pass context.Context, w *worker, direction Want) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if pass.Err() == nil {
+		s.setMoving(w, direction)
+	}
+}
+
+// awaitTurn returns when no lower level is still moving in the given direction, or the pass is cancelled.
+func (s *Scaler) awaitTurn(pass context.Context, w *worker, direction Want) {
+	for pass.Err() == nil {
+		s.mu.Lock()
+		blocked, moved := false, s.moved
+		for _, other := range s.workers {
+			blocked = blocked || other.moving == direction && other.level(direction) < w.level(direction)
+		}
+		s.mu.Unlock()
+		if !blocked {
+			return
+		}
+		select {
+		case <-moved:
+		case <-pass.Done():
+		}
+	}
+}
+
+func (d Dependent) level(direction Want) int {
+	if direction == Down {
+		return d.Down.Level
+	}
+	return d.Up.Level
+}

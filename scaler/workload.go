@@ -1,0 +1,167 @@
+package scaler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
+)
+
+// Workload returns the Subject for an object with a /scale subresource, which is held at zero replicas.
+func Workload(cluster *rest.Config, spec config.Workload) Watcher {
+	w := &workload{conn: kube.For(cluster), spec: spec}
+	w.resource, w.builtIn = map[[2]string]kube.Resource{
+		{"apps/v1", "Deployment"}:  kube.Deployments,
+		{"apps/v1", "StatefulSet"}: kube.StatefulSets,
+	}[[2]string{spec.APIVersion, spec.Kind}]
+	return w
+}
+
+type workload struct {
+	conn *kube.Connection
+	spec config.Workload
+	// A built-in kind keeps its count in spec.replicas, so one patch can carry both record and change.
+	builtIn  bool
+	resource kube.Resource
+	mirror   *kube.Mirror[workloadState]
+}
+
+// workloadState is all that is kept of a workload.
+type workloadState struct {
+	resourceVersion  string
+	replicas, before int32
+	facts            Facts
+}
+
+func (w *workload) String() string {
+	return fmt.Sprintf("%s %s/%s", w.spec.Kind, w.spec.Namespace, w.spec.Name)
+}
+
+func (w *workload) Watch(ctx context.Context, changed func()) {
+	if !w.builtIn {
+		return
+	}
+	query := kube.Query{
+		Resource: w.resource, Namespace: w.spec.Namespace, PageSize: 100,
+		Fields: fields.OneTermEqualSelector("metadata.name", w.spec.Name).String(),
+	}
+	w.mirror = kube.Share(ctx, w.conn, query, func(raw []byte) (workloadState, bool) {
+		state, err := readWorkload(raw, nil)
+		return state, err == nil
+	}, changed)
+}
+
+func (w *workload) Look(ctx context.Context) ([]Object, error) {
+	if w.mirror != nil {
+		select {
+		case <-w.mirror.Tried():
+		case <-ctx.Done():
+		}
+		if w.mirror.Err() == nil {
+			if state, ok := w.mirror.Get(w.spec.Namespace, w.spec.Name); ok {
+				return []Object{&workloadObject{w, w.resource.Path(w.spec.Namespace, w.spec.Name), state}}, nil
+			}
+			return nil, nil
+		}
+	}
+	return w.read(ctx)
+}
+
+func (w *workload) read(ctx context.Context) ([]Object, error) {
+	ctx = kube.Urgent(ctx)
+	resource, err := w.conn.Resource(ctx, w.spec.APIVersion, w.spec.Kind)
+	if errors.Is(err, kube.ErrNoSuchKind) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	path := resource.Path(w.spec.Namespace, w.spec.Name)
+	for range conflictRetries {
+		reply, err := w.conn.Do(ctx, kube.Request{Path: path})
+		if apierrors.IsNotFound(err) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		var scale *autoscalingv1.Scale
+		if !w.builtIn {
+			if scale, err = kube.Get[*autoscalingv1.Scale](ctx, w.conn, path+"/scale"); apierrors.IsNotFound(err) {
+				return nil, fmt.Errorf("%s has no /scale subresource", w.spec.Kind)
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		state, err := readWorkload(reply.Body, scale)
+		if err != nil {
+			return nil, err
+		}
+		// The count and the annotations must be those of one moment.
+		if scale == nil || scale.ResourceVersion == state.resourceVersion {
+			return []Object{&workloadObject{w, path, state}}, nil
+		}
+	}
+	return nil, ErrChanged
+}
+
+// readWorkload takes the counts from scale, or from the object itself if scale is nil.
+func readWorkload(raw []byte, scale *autoscalingv1.Scale) (workloadState, error) {
+	var object struct {
+		Metadata struct {
+			ResourceVersion string
+			Generation      int64
+			Annotations     map[string]string
+		}
+		Spec   struct{ Replicas int32 }
+		Status struct {
+			ObservedGeneration int64
+			Replicas           int32
+			ReadyReplicas      *int32
+		}
+	}
+	// A custom resource may give these names other types.
+	if err := json.Unmarshal(raw, &object); err != nil && scale == nil || object.Metadata.ResourceVersion == "" {
+		return workloadState{}, errors.Join(errors.New("the reply is not an object"), err)
+	}
+	meta, status := object.Metadata, object.Status
+	state := workloadState{resourceVersion: meta.ResourceVersion, replicas: object.Spec.Replicas}
+	running, ready := status.Replicas, status.ReadyReplicas != nil && *status.ReadyReplicas > 0
+	if scale == nil {
+		// A status from before the last change still counts the old pods.
+		ready = ready && (status.ObservedGeneration >= meta.Generation || status.ObservedGeneration == 0)
+	} else {
+		state.replicas, running = scale.Spec.Replicas, scale.Status.Replicas
+		ready = ready || status.ReadyReplicas == nil && running > 0
+	}
+
+	// dependency-watchdog also restores one replica where the count is missing.
+	state.before = 1
+	if before, err := strconv.ParseInt(meta.Annotations[marks.Replicas], 10, 32); err == nil && before >= 0 {
+		state.before = int32(before)
+	}
+	state.facts = recordedFacts(meta.Annotations)
+	_, state.facts.Marked = meta.Annotations[marks.Meltdown]
+	state.facts.Down, state.facts.Stopped, state.facts.Ready = state.replicas == 0, running == 0, ready
+	return state, nil
+}
+
+// recordedFacts reads the annotations that every kind of object shares. A damaged record counts as none.
+func recordedFacts(annotations map[string]string) (f Facts) {
+	f.Ignored, _ = strconv.ParseBool(annotations[marks.IgnoreScaling])
+	if json.Unmarshal([]byte(annotations[marks.Hold]), &f.Hold) != nil {
+		f.Hold = nil
+	}
+	if json.Unmarshal([]byte(annotations[marks.Override]), &f.Override) != nil {
+		f.Override = nil
+	}
+	return f
+}

@@ -1,0 +1,119 @@
+package scaler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
+)
+
+// workloadObject is a workload as it was read. Each write carries the resourceVersion of the step before.
+type workloadObject struct {
+	*workload
+	path string
+	workloadState
+}
+
+// annotationEdits sets annotations, or removes those that are nil.
+type annotationEdits map[string]*string
+
+func (o *workloadObject) Facts() Facts { return o.facts }
+
+func (o *workloadObject) Hold(ctx context.Context, hold Hold) error {
+	edits := annotationEdits{marks.Hold: jsonText(&hold), marks.Override: nil}
+	if o.facts.held() {
+		return o.patch(ctx, "", edits, nil)
+	}
+	edits[marks.Meltdown], edits[marks.Replicas] = new(""), new(strconv.Itoa(int(o.replicas)))
+	if o.builtIn {
+		return o.patch(ctx, "", edits, new(int32(0)))
+	}
+	if err := o.patch(ctx, "", edits, nil); err != nil {
+		return err
+	}
+	return o.patch(ctx, "/scale", nil, new(int32(0)))
+}
+
+func (o *workloadObject) Release(ctx context.Context, override *Override) error {
+	edits := o.erase()
+	edits[marks.Override] = jsonText(override)
+	if !o.facts.held() {
+		return o.patch(ctx, "", edits, nil)
+	}
+	if o.builtIn {
+		err := o.patch(ctx, "", edits, &o.before)
+		// A dead webhook on all resources usually spares subresources. Without an override to record first,
+		// the workload can run again now and lose its annotations later.
+		if _, blocked := admission.FailedCall(err); blocked && override == nil && o.patch(ctx, "/scale", nil, &o.before) == nil {
+			return fmt.Errorf("it is back at %d replicas, but its annotations remain: %w", o.before, err)
+		}
+		return err
+	}
+	if override != nil {
+		if err := o.patch(ctx, "", annotationEdits{marks.Override: jsonText(override)}, nil); err != nil {
+			return err
+		}
+	}
+	if err := o.patch(ctx, "/scale", nil, &o.before); err != nil {
+		return err
+	}
+	return o.patch(ctx, "", edits, nil)
+}
+
+func (o *workloadObject) Forget(ctx context.Context) error { return o.patch(ctx, "", o.erase(), nil) }
+
+func (o *workloadObject) erase() annotationEdits {
+	return annotationEdits{marks.Meltdown: nil, marks.Replicas: nil, marks.Hold: nil, marks.Override: nil}
+}
+
+func (o *workloadObject) patch(ctx context.Context, subresource string, edits annotationEdits, replicas *int32) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string          `json:"resourceVersion"`
+			Annotations     annotationEdits `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Spec struct {
+			Replicas *int32 `json:"replicas"`
+		} `json:"spec,omitzero"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations, patch.Spec.Replicas = o.resourceVersion, edits, replicas
+
+	ctx = kube.Urgent(ctx)
+	raw, err := kube.MergePatch(ctx, o.conn, o.path+subresource, patch)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		// The watch is behind, and looking again would show the same.
+		if o.mirror != nil {
+			if reply, err := o.conn.Do(ctx, kube.Request{Path: o.path}); err == nil {
+				o.mirror.Put(reply.Body)
+			}
+		}
+		return errors.Join(ErrChanged, err)
+	} else if err != nil {
+		return err
+	}
+	if o.mirror != nil && subresource == "" {
+		o.mirror.Put(raw)
+	}
+	var written struct {
+		Metadata struct{ ResourceVersion string }
+	}
+	err = json.Unmarshal(raw, &written)
+	o.resourceVersion = written.Metadata.ResourceVersion
+	return err
+}
+
+// jsonText returns a record as an annotation's value, or nil for no record.
+func jsonText[T Hold | Override](record *T) *string {
+	if record == nil {
+		return nil
+	}
+	text, _ := json.Marshal(record) // strings and times always encode
+	return new(string(text))
+}
