@@ -2,9 +2,8 @@ package probe
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,12 +21,10 @@ import (
 // writePatience outlasts the 34 s after which the apiserver gives up. Leave sooner, and no webhook is named.
 const writePatience = 36 * time.Second
 
-var deniedBy = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
-
 // RenewalOptions tune [LeaseRenewal].
 type RenewalOptions struct {
-	// Lease is the name of the probe's own Lease. Each running instance needs another.
-	Lease string
+	// Instance tells the probe's own Lease, blackwatch-INSTANCE, from those of other daemons.
+	Instance string
 	// DryRun sends every write as a dry run.
 	DryRun bool
 	// ReadTimeout bounds each read. Writes are given as long as any webhook could take.
@@ -36,13 +33,14 @@ type RenewalOptions struct {
 
 // LeaseRenewal asks whether a Lease can be renewed now, and fast enough for a controller to keep its own.
 func LeaseRenewal(cluster *rest.Config, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
-	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts}
+	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts, name: "blackwatch-" + strings.ToLower(opts.Instance)}
 }
 
 type leaseRenewal struct {
 	leases coordinationclient.LeaseInterface
 	spec   config.LeaseRenewalProbe
 	opts   RenewalOptions
+	name   string
 }
 
 // write is the outcome of one write, or of the read that it needed.
@@ -53,7 +51,7 @@ type write struct {
 }
 
 func (p *leaseRenewal) Probe(ctx context.Context) Result {
-	w := p.renew(ctx, p.opts.Lease, p.opts.DryRun)
+	w := p.renew(ctx, p.name, p.opts.DryRun)
 	if apierrors.IsNotFound(w.err) {
 		w = p.firstRenewal(ctx)
 	}
@@ -66,11 +64,11 @@ func (p *leaseRenewal) firstRenewal(ctx context.Context) write {
 	var created write
 	if !p.opts.DryRun {
 		if created = p.create(ctx); created.err == nil {
-			return p.renew(ctx, p.opts.Lease, false)
+			return p.renew(ctx, p.name, false)
 		}
 	}
 	borrowed := p.renew(ctx, "kube-controller-manager", true)
-	_, denied := denier(borrowed.err)
+	_, denied := admission.Denial(borrowed.err)
 	switch {
 	case !apierrors.IsNotFound(borrowed.err) && !apierrors.IsForbidden(borrowed.err) && !apierrors.IsInvalid(borrowed.err) && !denied:
 		return borrowed
@@ -82,8 +80,8 @@ func (p *leaseRenewal) firstRenewal(ctx context.Context) write {
 
 func (p *leaseRenewal) create(ctx context.Context) write {
 	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: p.opts.Lease, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.opts.Lease},
+		ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.name},
 	}
 	return timed(ctx, "create", func(ctx context.Context) error {
 		_, err := p.leases.Create(ctx, lease, metav1.CreateOptions{DryRun: dryRunIf(p.opts.DryRun)})
@@ -119,7 +117,7 @@ func (p *leaseRenewal) judge(w write) Result {
 	if webhook, ok := admission.FailedCall(w.err); ok {
 		return black("RenewalBlocked", fmt.Sprintf("Lease renewals are refused because webhook %s cannot be called", webhook), webhook)
 	}
-	if webhook, ok := denier(w.err); ok {
+	if webhook, ok := admission.Denial(w.err); ok {
 		return black("RenewalDenied", "Lease renewals are refused: "+w.err.Error(), webhook)
 	}
 	if result, ok := turnedAway(w.err, need); ok {
@@ -134,15 +132,6 @@ func (p *leaseRenewal) judge(w write) Result {
 		return black("RenewalFailed", "Lease renewals are refused: "+w.err.Error())
 	}
 	return couldNotLook(w.err, need)
-}
-
-func denier(err error) (webhook string, ok bool) {
-	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus {
-		if match := deniedBy.FindStringSubmatch(status.ErrStatus.Message); match != nil {
-			return match[1], true
-		}
-	}
-	return "", false
 }
 
 func timed(ctx context.Context, verb string, do func(context.Context) error) write {

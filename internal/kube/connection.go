@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -51,7 +52,8 @@ type link struct {
 	source  Source
 	dryRun  bool
 	limiter flowcontrol.RateLimiter
-	urgent  chan struct{}
+	urgent  slots
+	watches atomic.Int32
 
 	client  func() kubernetes.Interface
 	dynamic func() dynamic.Interface
@@ -65,7 +67,7 @@ type link struct {
 
 // Connect returns a Connection without dialling: a faulty source shows in the error of each request.
 func Connect(source Source, opts Options) *Connection {
-	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgent: make(chan struct{}, urgentSlots)}}
+	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgent: make(slots, urgentSlots)}}
 	if opts.QPS > 0 {
 		c.limiter = flowcontrol.NewTokenBucketRateLimiter(float32(opts.QPS), max(opts.Burst, 1))
 	}

@@ -29,6 +29,8 @@ type (
 // Urgent marks requests that race the node grace period. They skip the rate limit and are bounded in number instead.
 func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
+func isUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
+
 // Streamed lifts the limit on the size of replies, for a caller that never holds one whole.
 func Streamed(ctx context.Context) context.Context {
 	return context.WithValue(ctx, streamedKey{}, true)
@@ -36,18 +38,28 @@ func Streamed(ctx context.Context) context.Context {
 
 // admit waits for the request's turn.
 func (l *link) admit(ctx context.Context) (done func(), err error) {
-	if ctx.Value(urgentKey{}) == nil {
+	if !isUrgent(ctx) {
 		if l.limiter != nil {
 			err = l.limiter.Wait(ctx)
 		}
 		return func() {}, err
 	}
+	return l.urgent.take(ctx)
+}
+
+// slots bounds how many things go on at once, not counting those that have hung.
+type slots chan struct{}
+
+// urgentLists bounds the memory that a whole fleet takes when all its targets list their nodes in the same second.
+var urgentLists = make(slots, 8)
+
+func (s slots) take(ctx context.Context) (done func(), err error) {
 	select {
-	case l.urgent <- struct{}{}:
+	case s <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	free := sync.OnceFunc(func() { <-l.urgent })
+	free := sync.OnceFunc(func() { <-s })
 	timer := time.AfterFunc(slotPatience, free)
 	return func() { timer.Stop(); free() }, nil
 }

@@ -103,7 +103,13 @@ func (c *Connection) list(ctx context.Context, q Query, accept string, each func
 	if q.PageSize == 0 {
 		q.PageSize = pageSize
 	}
-	values.Set("limit", strconv.Itoa(q.PageSize))
+	if isUrgent(ctx) {
+		done, err := urgentLists.take(ctx)
+		if err != nil {
+			return Listed{}, err
+		}
+		defer done()
+	}
 
 	items := 0
 	bounded := func(raw []byte, protobuf bool) error {
@@ -113,8 +119,14 @@ func (c *Connection) list(ctx context.Context, q Query, accept string, each func
 		return each(raw, protobuf)
 	}
 	var listed Listed
-	for page := range maxPages {
+	for range maxPages {
+		values.Set("limit", strconv.Itoa(q.PageSize))
 		reply, err := c.Do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept})
+		if errors.Is(err, ErrReplyTooLarge) && q.PageSize > 1 {
+			// A few large objects of one tenant must not hide everyone's.
+			q.PageSize = max(q.PageSize/8, 1)
+			continue
+		}
 		if err != nil {
 			return listed, err
 		}
@@ -122,7 +134,7 @@ func (c *Connection) list(ctx context.Context, q Query, accept string, each func
 		if err != nil {
 			return listed, fmt.Errorf("decode %s: %w", q.Resource, err)
 		}
-		if page == 0 {
+		if !values.Has("continue") {
 			reply.Body = nil
 			listed = Listed{First: reply, ResourceVersion: meta.ResourceVersion}
 		}

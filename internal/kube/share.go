@@ -24,12 +24,8 @@ func (c *Connection) Scoped(scope Scope) *Connection { return &Connection{link: 
 // Scope returns the scope of this view.
 func (c *Connection) Scope() Scope { return c.scope }
 
-// Watches returns the number of shared Mirrors that are running.
-func (c *Connection) Watches() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.mirrors)
-}
+// Watches returns the number of Mirrors that are running.
+func (c *Connection) Watches() int { return int(c.watches.Load()) }
 
 type mirrorKey struct {
 	query Query

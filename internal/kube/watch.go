@@ -31,6 +31,8 @@ const (
 func (m *Mirror[T]) Run(ctx context.Context) {
 	tried := sync.OnceFunc(func() { close(m.tried) })
 	defer tried()
+	m.conn.watches.Add(1)
+	defer m.conn.watches.Add(-1)
 	pause := firstRetry
 	for ctx.Err() == nil {
 		began := time.Now()

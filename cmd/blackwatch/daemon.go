@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/host"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+)
+
+// stopTimeout leaves a margin within the five seconds that Gardener gives a pod to end.
+const stopTimeout = 4 * time.Second
+
+// daemonOptions are what `run`, `prober` and `weeder` differ in.
+type daemonOptions struct {
+	Config *config.Config
+	// File is reloaded, unless its path is empty.
+	File     configFile
+	Listen   []string
+	Pprof    string
+	StateDir string
+	DryRun   bool
+	Log      *logrus.Logger
+}
+
+// serve runs the daemon until ctx ends.
+func serve(ctx context.Context, opts daemonOptions) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	if err := opts.usable(opts.Config); err != nil {
+		return err
+	}
+	machine, err := host.Open(opts.StateDir, opts.DryRun)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = machine.Close() }()
+	daemon := watchdog.New(opts.Config, watchdog.Options{
+		Version: buildVersion(), Host: machine, UniqueInstance: opts.StateDir != "", DryRun: opts.DryRun, Log: opts.Log,
+	})
+
+	handlers := map[string]http.Handler{opts.Pprof: profiles()}
+	status := report.Handler(daemon)
+	for _, address := range opts.Listen {
+		handlers[address] = status
+	}
+	delete(handlers, "")
+	for address, handler := range handlers {
+		server, err := listen(ctx, address, handler, opts.Log)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
+	}
+
+	opts.Log.WithFields(logrus.Fields{"version": buildVersion(), "instance": machine.Instance(), "dryRun": opts.DryRun}).Info("starting")
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		daemon.Run(ctx)
+	}()
+	if opts.File.path != "" {
+		go opts.File.follow(ctx, hangups, daemon, opts.usable)
+	}
+	go host.FeedWatchdog(ctx, daemon.Alive)
+	host.NotifyReady()
+
+	<-ctx.Done()
+	host.NotifyStopping()
+	select {
+	case <-stopped:
+		opts.Log.Info("stopped; any holds stay in place")
+	case <-time.After(stopTimeout):
+		opts.Log.Warn("stopped without waiting for a request that hangs; any holds stay in place")
+	}
+	return nil
+}
+
+// usable refuses a config that these options could not act on when it came to it.
+func (opts daemonOptions) usable(cfg *config.Config) error {
+	for _, t := range cfg.Targets {
+		for _, d := range t.Dependents {
+			needsRecord := d.StaticPod != "" || d.SystemdUnit != "" && d.Restart == nil
+			if needsRecord && opts.StateDir == "" && !opts.DryRun {
+				return fmt.Errorf("dependent %s of target %s is on this host, where its record must survive a crash: give --state-dir", d.Name, t.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func listen(ctx context.Context, address string, handler http.Handler, log logrus.FieldLogger) (*http.Server, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address, or stop what is using it", err)
+	}
+	log.WithField("address", listener.Addr().String()).Info("listening")
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.WithError(err).Error("no longer listening on " + address)
+		}
+	}()
+	return server, nil
+}
+
+func profiles() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	return mux
+}

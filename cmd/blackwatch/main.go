@@ -1,0 +1,64 @@
+// Blackwatch watches Kubernetes control planes from outside. When something that controllers depend on goes black,
+// it names the cause, stops the controllers that would make things worse, and afterwards puts everything back.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+)
+
+// exitCode ends the process with that code. Joined to another error it prints that one; alone it prints nothing.
+type exitCode int
+
+func (exitCode) Error() string { return "" }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	err := newRootCommand().ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	prefix := "blackwatch: "
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		if line != "" {
+			fmt.Fprintln(os.Stderr, prefix+report.Text(line))
+			prefix = "  "
+		}
+	}
+	code, ok := errors.AsType[exitCode](err)
+	if !ok {
+		code = 1
+	}
+	os.Exit(int(code))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "blackwatch",
+		Short:         "Watch Kubernetes control planes from outside, and protect them when a dependency goes black",
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newRunCommand(),
+		newStatusCommand(),
+		newReleaseCommand(),
+		newVersionCommand(),
+	)
+	return root
+}

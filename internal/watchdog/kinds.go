@@ -1,0 +1,75 @@
+package watchdog
+
+import (
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/targets"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// outwait is the deadline of a probe that sets its own, since it must outlast webhooks.
+const outwait = 10 * time.Minute
+
+// kind is a probe and what the engine must know to run it.
+type kind struct {
+	probe.Probe
+	deadline time.Duration
+	// isPath marks the probe of the internal path, and gated one that says nothing while that path is down.
+	isPath, gated bool
+	// A probe whose results come from consistent reads proves the path by itself. Others have it checked:
+	// before, if they could succeed without it, and after, if their failure could be its fault.
+	checkBefore, checkAfter bool
+	// noStreak marks a probe whose every result is already a verdict, and byDeadline one that ignores the interval.
+	noStreak, byDeadline bool
+}
+
+// probeMode is what differs between the daemon's probes and those of `check`.
+type probeMode struct {
+	instance         string
+	dryRun, oneRound bool
+}
+
+func newKind(t *targets.Target, i int, mode probeMode) kind {
+	spec := t.Spec.Probes[i]
+	k := kind{deadline: spec.Timeout, gated: spec.In != config.InManagement}
+	conn := t.Cluster(spec.In)
+	cluster := conn.Config()
+	leases := probe.LeaseOptions{OneRound: mode.oneRound}
+
+	switch {
+	case spec.APIServer != nil && spec.APIServer.Via == config.ViaExternal:
+		k.Probe, k.checkBefore, k.checkAfter = probe.APIServer(t.External.Config()), true, true
+	case spec.APIServer != nil:
+		k.Probe, k.isPath, k.gated = probe.APIServer(cluster), true, false
+	case spec.Discovery != nil:
+		k.Probe, k.checkBefore, k.checkAfter = probe.Discovery(cluster, *spec.Discovery), true, true
+	case spec.NodeLeases != nil:
+		if t.Shoot != nil {
+			leases.EligibleNodes = t.Shoot.EligibleNodes
+		}
+		k.Probe, k.noStreak, k.byDeadline = probe.NodeLeases(cluster, *spec.NodeLeases, leases), true, true
+	case spec.ControllerLease != nil:
+		k.Probe, k.noStreak = probe.ControllerLease(cluster, *spec.ControllerLease, leases), true
+	case spec.LeaseRenewal != nil:
+		opts := probe.RenewalOptions{Instance: mode.instance, DryRun: mode.dryRun, ReadTimeout: spec.Timeout}
+		k.Probe, k.deadline, k.checkAfter = probe.LeaseRenewal(cluster, *spec.LeaseRenewal, opts), outwait, true
+	case spec.Webhooks != nil:
+		k.Probe, k.deadline, k.checkAfter = probe.Webhooks(cluster, *spec.Webhooks, spec.Timeout), outwait, true
+	case spec.Endpoints != nil:
+		if t.Template != nil {
+			conn = watchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
+		}
+		k.Probe, k.noStreak = probe.Endpoints(conn.Config(), *spec.Endpoints), true
+	}
+	return k
+}
+
+// watchScope keeps a fleet's watches constant in number: a name made from a placeholder would need one each.
+func watchScope(conn *kube.Connection, pattern, name string) *kube.Connection {
+	if pattern != name && conn.Scope() == kube.AllNamespaces {
+		return conn.Scoped(kube.Unwatched)
+	}
+	return conn
+}

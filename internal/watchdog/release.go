@@ -1,0 +1,164 @@
+package watchdog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/host"
+	"github.com/blackwatch-dev/blackwatch/internal/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/targets"
+	"github.com/blackwatch-dev/blackwatch/scaler"
+)
+
+const parallelReleases = 16
+
+// ReleaseOptions say what to release.
+type ReleaseOptions struct {
+	Host *host.Host
+	// Target and Dependent narrow the release by name. Target may also name a whole entry of the config.
+	Target, Dependent string
+	// For is how long a daemon is to keep off what was released.
+	For time.Duration
+	// Tell is called, one call at a time, for each thing that was done.
+	Tell func(target, message string)
+}
+
+// Release undoes holds, marks and bypasses, with or without a running daemon. It goes on after a failure.
+func Release(ctx context.Context, cfg *config.Config, opts ReleaseOptions) error {
+	s := takeSurvey(ctx, cfg, false)
+	defer s.close()
+	r := &release{ReleaseOptions: opts, errs: s.problems}
+	if opts.For > 0 {
+		r.override = &scaler.Override{By: "release", Until: time.Now().Add(opts.For).UTC().Truncate(time.Millisecond)}
+	}
+	chosen, err := r.choose(s.targets)
+	if err != nil {
+		return errors.Join(append(r.errs, err)...)
+	}
+
+	var running errgroup.Group
+	running.SetLimit(parallelReleases)
+	for _, t := range chosen {
+		running.Go(func() error { r.target(ctx, t); return nil })
+	}
+	_ = running.Wait()
+
+	if opts.Target == "" && opts.Dependent == "" && len(s.problems) == 0 {
+		r.orphans(ctx, cfg, s)
+	}
+	return errors.Join(r.errs...)
+}
+
+type release struct {
+	ReleaseOptions
+	override *scaler.Override
+
+	mu   sync.Mutex
+	errs []error
+}
+
+func (r *release) tell(target, message string, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		r.errs = append(r.errs, fmt.Errorf("%s: %w", target, err))
+	} else if message != "" {
+		r.Tell(target, message)
+	}
+}
+
+func (r *release) choose(all []*targets.Target) (chosen []*targets.Target, err error) {
+	var targetNames, dependentNames []string
+	for _, t := range all {
+		targetNames = append(targetNames, t.Name)
+		if entry, own, _ := strings.Cut(t.Name, "/"); r.Target == "" || slices.Contains([]string{t.Name, entry, own}, r.Target) {
+			chosen = append(chosen, t)
+			for _, d := range t.Spec.Dependents {
+				if d.Restart == nil && !slices.Contains(dependentNames, d.Name) {
+					dependentNames = append(dependentNames, d.Name)
+				}
+			}
+		}
+	}
+	switch {
+	case r.Target != "" && len(chosen) == 0:
+		return nil, fmt.Errorf("there is no target %q; the config has: %s", r.Target, report.Names(targetNames))
+	case r.Dependent != "" && !slices.Contains(dependentNames, r.Dependent):
+		return nil, fmt.Errorf("there is no dependent %q that can be held; the config has: %s", r.Dependent, report.Names(dependentNames))
+	}
+	return chosen, nil
+}
+
+func (r *release) target(ctx context.Context, t *targets.Target) {
+	if err := mayWake(ctx, t); errors.Is(err, errHandedBack) {
+		return
+	} else if err != nil {
+		r.tell(t.Name, "", err)
+		return
+	}
+	dependents := slices.DeleteFunc(inReleaseOrder(dependentsOf(t, r.Host)), func(d dependent) bool { return r.Dependent != "" && d.Name != r.Dependent })
+
+	// A target that was not named and has nothing held keeps its protection. Otherwise the override goes on
+	// all its dependents, or a later level would go down just after the release.
+	involved := r.Target != "" || r.Dependent != ""
+	dependents = slices.DeleteFunc(dependents, func(d dependent) bool {
+		recorded, err := scaler.Inspect(ctx, d.holdable)
+		if involved = involved || recorded; err != nil {
+			r.tell(t.Name, "", fmt.Errorf("read %s: %w", d.holdable, err))
+		}
+		return err != nil
+	})
+	for _, d := range dependents {
+		if involved {
+			r.subject(ctx, t.Name, d.holdable, r.override)
+		}
+	}
+	if r.Dependent == "" {
+		notify := func(a report.Action) {
+			if a.Outcome == report.Done {
+				r.tell(t.Name, a.Message, nil)
+			}
+		}
+		remedies := remedy.New(remedy.Options{Spec: t.Spec, Cluster: t.Internal, Instance: r.Host.Instance(), Notify: notify})
+		r.tell(t.Name, "", remedies.Undo(ctx, r.For))
+	}
+}
+
+func (r *release) subject(ctx context.Context, target string, subject scaler.Subject, override *scaler.Override) {
+	wasHeld, err := scaler.Release(ctx, subject, override)
+	var parts []string
+	if wasHeld {
+		parts = append(parts, "released")
+	}
+	if override != nil {
+		parts = append(parts, "no hold before "+override.Until.Format(time.RFC3339))
+	}
+	if len(parts) > 0 || err != nil {
+		r.tell(target, fmt.Sprintf("%s: %s", subject, strings.Join(parts, "; ")), err)
+	}
+}
+
+func (r *release) orphans(ctx context.Context, cfg *config.Config, s *survey) {
+	search := orphanSearch{config: cfg, host: r.Host, management: s.management, targets: s.targets, covered: coverage{}}
+	for _, t := range s.targets {
+		search.covered.add(dependentsOf(t, r.Host))
+	}
+	const uncovered = "not in the config"
+	orphans, err := search.run(ctx)
+	if err != nil {
+		r.tell(uncovered, "", fmt.Errorf("search for holds: %w", err))
+	}
+	// No daemon of this config would ever clear an override from them.
+	for _, o := range orphans {
+		r.subject(ctx, uncovered, o.subject, nil)
+	}
+}
