@@ -3,7 +3,6 @@ package probe
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -23,8 +22,8 @@ const writePatience = 36 * time.Second
 
 // RenewalOptions tune [LeaseRenewal].
 type RenewalOptions struct {
-	// Instance tells the probe's own Lease, blackwatch-INSTANCE, from those of other daemons.
-	Instance string
+	// Lease is the name of the probe's own Lease. Each running instance needs another.
+	Lease string
 	// DryRun sends every write as a dry run.
 	DryRun bool
 	// ReadTimeout bounds each read. Writes are given as long as any webhook could take.
@@ -33,14 +32,13 @@ type RenewalOptions struct {
 
 // LeaseRenewal asks whether a Lease can be renewed now, and fast enough for a controller to keep its own.
 func LeaseRenewal(cluster *rest.Config, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
-	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts, name: "blackwatch-" + strings.ToLower(opts.Instance)}
+	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts}
 }
 
 type leaseRenewal struct {
 	leases coordinationclient.LeaseInterface
 	spec   config.LeaseRenewalProbe
 	opts   RenewalOptions
-	name   string
 }
 
 // write is the outcome of one write, or of the read that it needed.
@@ -51,7 +49,7 @@ type write struct {
 }
 
 func (p *leaseRenewal) Probe(ctx context.Context) Result {
-	w := p.renew(ctx, p.name, p.opts.DryRun)
+	w := p.renew(ctx, p.opts.Lease, p.opts.DryRun)
 	if apierrors.IsNotFound(w.err) {
 		w = p.firstRenewal(ctx)
 	}
@@ -64,7 +62,7 @@ func (p *leaseRenewal) firstRenewal(ctx context.Context) write {
 	var created write
 	if !p.opts.DryRun {
 		if created = p.create(ctx); created.err == nil {
-			return p.renew(ctx, p.name, false)
+			return p.renew(ctx, p.opts.Lease, false)
 		}
 	}
 	borrowed := p.renew(ctx, "kube-controller-manager", true)
@@ -80,8 +78,8 @@ func (p *leaseRenewal) firstRenewal(ctx context.Context) write {
 
 func (p *leaseRenewal) create(ctx context.Context) write {
 	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.name},
+		ObjectMeta: metav1.ObjectMeta{Name: p.opts.Lease, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.opts.Lease},
 	}
 	return timed(ctx, "create", func(ctx context.Context) error {
 		_, err := p.leases.Create(ctx, lease, metav1.CreateOptions{DryRun: dryRunIf(p.opts.DryRun)})

@@ -17,11 +17,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
 )
 
-const (
-	// eligibilityLife is how long a list of nodes serves while the same few Leases stay late.
-	eligibilityLife = 5 * time.Minute
-	mostCulprits    = 10
-)
+// eligibilityLife is how long a list of nodes serves while the same few Leases stay late.
+const eligibilityLife = 5 * time.Minute
 
 // NodeLeases asks whether kubelets are renewing their Leases.
 //

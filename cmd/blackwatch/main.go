@@ -56,8 +56,10 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newRunCommand(),
+		newValidateCommand(),
 		newStatusCommand(),
 		newReleaseCommand(),
+		newConvertCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -93,6 +94,14 @@ func openKubeconfig(path string) (*clientcmdapi.Config, error) {
 		return serviceAccount()
 	}
 	data, err := os.ReadFile(path)
+	if err != nil && strings.ContainsRune(path, filepath.ListSeparator) {
+		// The form of KUBECONFIG that names several files.
+		merged, err := (&clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(path)}).Load()
+		if err != nil {
+			return nil, fmt.Errorf("%s: not all are valid kubeconfigs; `kubectl config view` shows why", path)
+		}
+		return merged, nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read kubeconfig: %w", err)
 	}

@@ -63,7 +63,7 @@ func (r *runner) findObstacles(ctx context.Context) (obstacles []string, missing
 	for _, d := range r.dependents {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		if d.onHost != nil {
-			if problem := d.onHost.Check(readCtx); problem != nil && (!d.Optional || !errors.Is(problem, restarter.ErrMissing)) && ctx.Err() == nil {
+			if problem := d.onHost.Check(readCtx); problem != nil && ctx.Err() == nil {
 				obstacles = append(obstacles, fmt.Sprintf("%s: %v", d.Name, problem))
 			}
 		}

@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"strings"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -53,7 +54,7 @@ func newKind(t *targets.Target, i int, mode probeMode) kind {
 	case spec.ControllerLease != nil:
 		k.Probe, k.noStreak = probe.ControllerLease(cluster, *spec.ControllerLease, leases), true
 	case spec.LeaseRenewal != nil:
-		opts := probe.RenewalOptions{Instance: mode.instance, DryRun: mode.dryRun, ReadTimeout: spec.Timeout}
+		opts := probe.RenewalOptions{Lease: renewalLease(mode.instance), DryRun: mode.dryRun, ReadTimeout: spec.Timeout}
 		k.Probe, k.deadline, k.checkAfter = probe.LeaseRenewal(cluster, *spec.LeaseRenewal, opts), outwait, true
 	case spec.Webhooks != nil:
 		k.Probe, k.deadline, k.checkAfter = probe.Webhooks(cluster, *spec.Webhooks, spec.Timeout), outwait, true
@@ -62,9 +63,20 @@ func newKind(t *targets.Target, i int, mode probeMode) kind {
 			conn = watchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
 		}
 		k.Probe, k.noStreak = probe.Endpoints(conn.Config(), *spec.Endpoints), true
+	case spec.Workloads != nil:
+		k.Probe = probe.Workloads(cluster, *spec.Workloads)
+	case spec.Nodes != nil:
+		k.Probe = probe.Nodes(cluster, *spec.Nodes)
+	case spec.Resources != nil:
+		k.Probe = probe.Resources(cluster, *spec.Resources)
+	case spec.Tunnel != nil:
+		k.Probe, k.checkAfter = probe.Tunnel(cluster, *spec.Tunnel), true
 	}
 	return k
 }
+
+// renewalLease names the Lease that an instance's leaseRenewal probes write.
+func renewalLease(instance string) string { return "blackwatch-" + strings.ToLower(instance) }
 
 // watchScope keeps a fleet's watches constant in number: a name made from a placeholder would need one each.
 func watchScope(conn *kube.Connection, pattern, name string) *kube.Connection {

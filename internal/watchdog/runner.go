@@ -60,7 +60,10 @@ func (d *Daemon) newRunner(t *targets.Target, phase verdict.Phase) *runner {
 	}
 	instance := d.opts.Host.Instance()
 	r.board = newBoard(t, probeMode{instance: instance, dryRun: d.opts.DryRun}, r.publish)
-	r.remedies = remedy.New(remedy.Options{Spec: t.Spec, Cluster: t.Internal, Instance: instance, DryRun: d.opts.DryRun, Notify: r.journal.action})
+	r.remedies = remedy.New(remedy.Options{
+		Spec: t.Spec, Cluster: t.Internal, Instance: instance, RenewalLease: renewalLease(instance),
+		DryRun: d.opts.DryRun, Notify: r.journal.action,
+	})
 
 	var holdable []scaler.Dependent
 	for _, dep := range r.dependents {
