@@ -28,6 +28,9 @@ put 644 deploy/systemd/blackwatch.service usr/lib/systemd/system/blackwatch.serv
 put 644 deploy/systemd/blackwatch.default etc/default/blackwatch
 put 644 deploy/systemd/config.yaml etc/blackwatch/config.yaml
 put 644 deploy/systemd/rbac.yaml usr/share/blackwatch/rbac.yaml
+for roles in deploy/rbac/*.yaml; do
+	put 644 "$roles" "usr/share/blackwatch/rbac/${roles##*/}"
+done
 put 644 docs/systemd.md usr/share/doc/blackwatch/systemd.md
 put 644 LICENSE usr/share/doc/blackwatch/copyright
 for script in postinst prerm postrm; do

@@ -1,4 +1,4 @@
-# What the packaged config needs, for certificates in the group blackwatch:hosts.
+# What the packaged config needs, for certificates in the group blackwatch.
 # Units and static pods are handled on the host and need nothing here.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -11,7 +11,7 @@ kind: ClusterRoleBinding
 metadata: {name: blackwatch-host}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: blackwatch-host}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "blackwatch:hosts"}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -24,7 +24,7 @@ kind: RoleBinding
 metadata: {name: blackwatch-host, namespace: kube-node-lease}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackwatch-host}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "blackwatch:hosts"}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
 ---
 # The controllers' Leases are read. Only ours are written, but each host names its own, so RBAC cannot list them.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -38,4 +38,4 @@ kind: RoleBinding
 metadata: {name: blackwatch-host, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackwatch-host}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "blackwatch:hosts"}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
