@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,16 +13,11 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
-const (
-	annotatedHoldKey     = "blackwatch.dev/hold"
-	annotatedOverrideKey = "blackwatch.dev/override"
-	annotatedIgnoreKey   = "dependency-watchdog.gardener.cloud/ignore-scaling"
-
-	// replacedKey holds a replacement for each annotation that we have set: several dependents may share an object.
-	replacedKey = "blackwatch.dev/replaced-annotations"
-)
+// replacedKey holds a replacement for each annotation that we have set: several dependents may share an object.
+const replacedKey = "blackwatch.dev/replaced-annotations"
 
 // A replacement says what to put back. Its JSON form is stored, and stays readable in every later release.
 type replacement struct {
@@ -31,6 +25,14 @@ type replacement struct {
 	Was *string `json:"was"`
 	// Set tells our value from someone's later edit, even after the config has changed.
 	Set string `json:"set"`
+}
+
+// replacements are keyed by the annotation that was set.
+type replacements map[string]replacement
+
+func (r replacements) text() *string {
+	text, _ := json.Marshal(r) // strings always encode
+	return new(string(text))
 }
 
 // Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.
@@ -61,6 +63,7 @@ func (s *annotationSubject) Look(ctx context.Context) ([]Object, error) {
 	if o.Name == "" && o.Selector == "" {
 		return nil, errors.New("refusing to annotate every object of a kind: give a name or a selector")
 	}
+	ctx = kube.Urgent(ctx)
 	resource, err := s.conn.Resource(ctx, o.APIVersion, o.Kind)
 	if errors.Is(err, kube.ErrNoSuchKind) {
 		return nil, nil
@@ -97,9 +100,6 @@ type annotated struct {
 	annotations         map[string]string
 }
 
-// annotationChanges is part of a merge patch, where nil removes an annotation.
-type annotationChanges map[string]*string
-
 func (a *annotated) Facts() Facts {
 	record, marked := a.replacements()[a.spec.Key]
 	held := a.spec.Value
@@ -108,19 +108,16 @@ func (a *annotated) Facts() Facts {
 	}
 	value, present := a.annotations[a.spec.Key]
 	down := present && value == held
-	facts := Facts{
-		Ignored: annotatedTrue(a.annotations[annotatedIgnoreKey]),
-		Marked:  marked, Down: down, Stopped: down, Ready: !down,
-		Override: annotatedRecord[Override](a.annotations[annotatedOverrideKey]),
-	}
-	if marked {
-		facts.Hold = annotatedRecord[Hold](a.annotations[annotatedHoldKey])
+	facts := recordedFacts(a.annotations)
+	facts.Marked, facts.Down, facts.Stopped, facts.Ready = marked, down, down, !down
+	if !marked {
+		facts.Hold = nil // it is another dependent's
 	}
 	return facts
 }
 
 func (a *annotated) Hold(ctx context.Context, hold Hold) error {
-	changes := annotationChanges{annotatedHoldKey: annotatedJSON(hold)}
+	edits := annotationEdits{marks.Hold: jsonText(&hold), marks.Override: nil}
 	if facts := a.Facts(); !facts.Marked || !facts.Down {
 		record := replacement{Set: a.spec.Value}
 		if value, present := a.annotations[a.spec.Key]; present {
@@ -128,55 +125,54 @@ func (a *annotated) Hold(ctx context.Context, hold Hold) error {
 		}
 		records := a.replacements()
 		records[a.spec.Key] = record
-		changes[replacedKey], changes[a.spec.Key] = annotatedJSON(records), &record.Set
+		edits[replacedKey], edits[a.spec.Key] = records.text(), &record.Set
 	}
-	return a.write(ctx, changes)
+	return a.write(ctx, edits)
 }
 
 func (a *annotated) Release(ctx context.Context, override *Override) error {
-	changes := a.withoutRecords()
+	edits := a.withoutRecords()
 	if facts := a.Facts(); facts.Marked && facts.Down {
-		changes[a.spec.Key] = a.replacements()[a.spec.Key].Was
+		edits[a.spec.Key] = a.replacements()[a.spec.Key].Was
 	}
-	if override != nil {
-		changes[annotatedOverrideKey] = annotatedJSON(override)
-	}
-	return a.write(ctx, changes)
+	edits[marks.Override] = jsonText(override)
+	return a.write(ctx, edits)
 }
 
 func (a *annotated) Forget(ctx context.Context) error { return a.write(ctx, a.withoutRecords()) }
 
 // withoutRecords drops what this dependent recorded, and keeps what another still needs.
-func (a *annotated) withoutRecords() annotationChanges {
-	changes := annotationChanges{annotatedOverrideKey: nil}
+func (a *annotated) withoutRecords() annotationEdits {
+	edits := annotationEdits{marks.Override: nil}
 	records := a.replacements()
 	if _, marked := records[a.spec.Key]; !marked {
-		return changes
+		return edits
 	}
 	if delete(records, a.spec.Key); len(records) > 0 {
-		changes[replacedKey] = annotatedJSON(records)
+		edits[replacedKey] = records.text()
 	} else {
-		changes[replacedKey], changes[annotatedHoldKey] = nil, nil
+		edits[replacedKey], edits[marks.Hold] = nil, nil
 	}
-	return changes
+	return edits
 }
 
-func (a *annotated) replacements() map[string]replacement {
-	if records := annotatedRecord[map[string]replacement](a.annotations[replacedKey]); records != nil && *records != nil {
-		return *records
+// replacements counts a damaged record as none.
+func (a *annotated) replacements() (records replacements) {
+	if json.Unmarshal([]byte(a.annotations[replacedKey]), &records) != nil || records == nil {
+		return replacements{}
 	}
-	return map[string]replacement{}
+	return records
 }
 
-func (a *annotated) write(ctx context.Context, changes annotationChanges) error {
+func (a *annotated) write(ctx context.Context, edits annotationEdits) error {
 	var patch struct {
 		Metadata struct {
-			ResourceVersion string            `json:"resourceVersion"`
-			Annotations     annotationChanges `json:"annotations"`
+			ResourceVersion string          `json:"resourceVersion"`
+			Annotations     annotationEdits `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = a.version, changes
-	_, err := kube.MergePatch(ctx, a.conn, a.path, patch)
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = a.version, edits
+	_, err := kube.MergePatch(kube.Urgent(ctx), a.conn, a.path, patch)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		err = ErrChanged
 	}
@@ -184,22 +180,4 @@ func (a *annotated) write(ctx context.Context, changes annotationChanges) error 
 		return fmt.Errorf("annotate %s: %w", a.name, err)
 	}
 	return nil
-}
-
-func annotatedTrue(text string) bool {
-	value, err := strconv.ParseBool(text)
-	return err == nil && value
-}
-
-func annotatedRecord[T any](text string) *T {
-	var record T
-	if json.Unmarshal([]byte(text), &record) != nil {
-		return nil
-	}
-	return &record
-}
-
-func annotatedJSON[T any](record T) *string {
-	data, _ := json.Marshal(record) // records hold only strings and times
-	return new(string(data))
 }
