@@ -59,7 +59,7 @@ type Facts struct {
 
 // Hold says who held an object, why and when. Its JSON form is stored, and stays readable in every later release.
 type Hold struct {
-	// Owner is the instance that wrote the record, and Group the leader Lease that it shares with its peers, if any.
+	// Owner is the instance that wrote the record, and Group names the installation that it is part of.
 	Owner string `json:"owner"`
 	Group string `json:"group,omitempty"`
 	// Target is for people only: a hold belongs to its subject, whatever a later config calls it.

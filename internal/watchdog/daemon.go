@@ -147,7 +147,7 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config) {
 	gone := slices.Clone(d.entries)
 	for _, spec := range cfg.Targets {
 		i := slices.IndexFunc(gone, func(e *entry) bool { return reflect.DeepEqual(e.spec, spec) })
-		if i >= 0 && sameManagement && group(old) == group(cfg) {
+		if i >= 0 && sameManagement && leaseName(old) == leaseName(cfg) {
 			entries, gone = append(entries, gone[i]), slices.Delete(gone, i, i+1)
 			continue
 		}

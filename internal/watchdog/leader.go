@@ -33,8 +33,8 @@ type election struct {
 	trouble error
 }
 
-// group names the Lease that a config's instances share, or is empty if there is none.
-func group(cfg *config.Config) string {
+// leaseName names the Lease that a config's instances share, or is empty if there is none.
+func leaseName(cfg *config.Config) string {
 	if cfg.LeaderElection == nil {
 		return ""
 	}

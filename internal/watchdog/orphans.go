@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,7 +25,7 @@ type orphan struct {
 }
 
 // orphanSearch finds orphans among this host's records, and among the Deployments and StatefulSets of the
-// management cluster and the static targets. A hold is ours if it names the same leader Lease.
+// management cluster and the static targets.
 type orphanSearch struct {
 	config     *config.Config
 	host       *host.Host
@@ -67,7 +68,7 @@ func (s orphanSearch) among(ctx context.Context, conn *kube.Connection, place, k
 	note := func(object *metav1.PartialObjectMetadata) {
 		var hold scaler.Hold
 		_, marked := object.Annotations[marks.Meltdown]
-		if !marked || json.Unmarshal([]byte(object.Annotations[marks.Hold]), &hold) != nil || hold.Group != group(s.config) {
+		if !marked || json.Unmarshal([]byte(object.Annotations[marks.Hold]), &hold) != nil || !s.isOurs(hold, object.Namespace) {
 			return
 		}
 		subject := scaler.Workload(conn.Config(), config.Workload{APIVersion: "apps/v1", Kind: kind, Namespace: object.Namespace, Name: object.Name})
@@ -97,6 +98,23 @@ func (s orphanSearch) among(ctx context.Context, conn *kube.Connection, place, k
 		}
 	}
 	return orphans, err
+}
+
+// group names the installation that a target's holds belong to: by its leader Lease, or else by its kubeconfig.
+func group(cfg *config.Config, t config.Target) string {
+	if lease := leaseName(cfg); lease != "" {
+		return "Lease " + lease
+	}
+	return "kubeconfig " + cmp.Or(cfg.Management, t.Internal, &config.Connection{}).Kubeconfig
+}
+
+// isOurs keeps two installations in one cluster from taking each other's holds for orphans.
+func (s orphanSearch) isOurs(hold scaler.Hold, namespace string) bool {
+	return slices.ContainsFunc(s.config.Targets, func(t config.Target) bool {
+		// A copy of the config that is run with other credentials still knows its own target and namespace.
+		sameTarget := leaseName(s.config) == "" && hold.Target == t.Name && slices.Contains(s.namespaces(), namespace)
+		return sameTarget || hold.Group == group(s.config, t)
+	})
 }
 
 // namespaces returns where to look: everywhere ("") unless the config confines itself, then those that it names.

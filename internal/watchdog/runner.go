@@ -76,7 +76,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase verdict.Phase) *runner {
 		})
 	}
 	r.scaler = scaler.New(holdable, scaler.Options{
-		Signature:     scaler.Hold{Owner: instance, Group: group(d.config), Target: t.Name},
+		Signature:     scaler.Hold{Owner: instance, Group: group(d.config, t.Spec), Target: t.Name},
 		DryRun:        d.opts.DryRun,
 		BeforeRelease: func(ctx context.Context) error { return mayWake(ctx, t) },
 		OnEvent:       func(e scaler.Event) { r.tell(r.dependent(e.Dependent), e.Action, e.Message, e.Err, e.Withheld) },
