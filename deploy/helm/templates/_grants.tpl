@@ -1,0 +1,179 @@
+{{/*
+blackwatch.grants reads the config and returns the permissions that it needs in this cluster, as a YAML list of
+RBAC rules. Each has one more key, "in": the namespaces where it applies, or ["*"] for the whole cluster.
+
+The verb "write" means nothing to RBAC. It tells the policy in dry-run.yaml that a real write is meant.
+*/}}
+{{- define "blackwatch.grants" -}}
+{{- $config := include "blackwatch.config" . | fromYaml }}
+{{- $managed := not $config.management.kubeconfig }}
+{{- if $managed }}
+- {in: [{{ $config.leaderElection.namespace | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {in: [{{ $config.leaderElection.namespace | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update, write], resourceNames: [{{ $config.leaderElection.name | quote }}]}
+{{- end }}
+{{- range $target := $config.targets }}
+  {{- $internal := $target.internal | default dict }}
+  {{- $local := and (hasKey $target "internal") (not (or $internal.kubeconfig $internal.secret)) }}
+  {{- $found := ($target.discover | default dict).namespaces | default (list "*") }}
+  {{- $t := dict "spec" $target "local" $local "managed" $managed "found" $found "values" $.Values }}
+  {{- if $managed }}{{ include "blackwatch.grants.discovery" $t }}{{ end }}
+  {{- range $target.probes }}
+    {{- if $local }}{{ include "blackwatch.grants.controlPlaneProbe" . }}{{ end }}
+    {{- if ternary $local $managed (eq (.in | default "") "target") }}{{ include "blackwatch.grants.objectProbe" (list $t .) }}{{ end }}
+  {{- end }}
+  {{- range $target.dependents }}
+    {{- if ternary $local $managed (eq (.in | default "") "target") }}{{ include "blackwatch.grants.dependent" (list $t .) }}{{ end }}
+  {{- end }}
+  {{- if $local }}{{ include "blackwatch.grants.remedies" $t }}{{ end }}
+{{- end }}
+{{- end -}}
+
+{{/* Given a target, a namespace as the config writes it, and the default of a static target: the value of "in". */}}
+{{- define "blackwatch.in" -}}
+{{- $t := index . 0 -}}
+{{- $namespace := index . 1 | default (ternary "{namespace}" (index . 2) (hasKey $t.spec "discover")) | toString -}}
+{{- if eq $namespace "{namespace}" }}{{ toJson $t.found }}
+{{- else if contains "{" $namespace }}["*"]
+{{- else }}{{ toJson (list $namespace) }}{{ end -}}
+{{- end -}}
+
+{{/* Given a target and something with apiVersion and kind: its group and its resource, as a YAML map. */}}
+{{- define "blackwatch.resource" -}}
+{{- $object := index . 1 -}}
+{{- $kind := required "config: a workload, annotation.object or resources probe has no kind" $object.kind -}}
+{{- $version := $object.apiVersion | default "apps/v1" -}}
+{{- $plural := printf "%ss" (lower $kind) -}}
+{{- $plural = regexReplaceAll "(s|x|z|ch|sh)s$" $plural "${1}es" -}}
+{{- $plural = regexReplaceAll "([^aeiou])ys$" $plural "${1}ies" -}}
+group: {{ ternary (dir $version) "" (contains "/" $version) | quote }}
+name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
+{{- end -}}
+
+{{- define "blackwatch.grants.discovery" -}}
+{{- $t := . }}
+{{- $discover := .spec.discover | default dict }}
+{{- if hasKey $discover "gardener" }}
+- {in: ["*"], apiGroups: [extensions.gardener.cloud], resources: [clusters], verbs: [list, watch]}
+- {in: {{ toJson .found }}, apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list]}
+{{- end }}
+{{- if $discover.services }}
+- {in: {{ toJson .found }}, apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- range $secret := compact (list $discover.secrets (.spec.internal | default dict).secret (.spec.external | default dict).secret) }}
+- in: {{ include "blackwatch.in" (list $t $secret.namespace "*") }}
+  apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+  {{- if not (contains "{" $secret.name) }}
+  resourceNames: [{{ $secret.name | quote }}]
+  {{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "blackwatch.grants.controlPlaneProbe" -}}
+{{- if hasKey . "discovery" }}
+- {in: ["*"], apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
+{{- end }}
+{{- if hasKey . "nodeLeases" }}
+- {in: [kube-node-lease], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+{{- end }}
+{{- if or (hasKey . "nodeLeases") (hasKey . "nodes") }}
+- {in: ["*"], apiGroups: [""], resources: [nodes], verbs: [list]}
+{{- end }}
+{{- with .controllerLease }}
+- {in: [{{ .namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [{{ .name | quote }}]}
+{{- end }}
+{{- if hasKey . "leaseRenewal" }}
+- {in: [{{ (.leaseRenewal | default dict).namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, write]}
+{{- end }}
+{{- if hasKey . "tunnel" }}
+{{- $namespace := (.tunnel | default dict).namespace | default "kube-system" | quote }}
+- {in: [{{ $namespace }}], apiGroups: [""], resources: [pods], verbs: [list]}
+- {in: [{{ $namespace }}], apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+{{- end }}
+{{- if hasKey . "webhooks" }}
+- {in: ["*"], apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+- {in: ["*"], apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+- {in: ["*"], apiGroups: [""], resources: [namespaces], verbs: [list]}
+- {in: ["*"], apiGroups: [""], resources: [services], verbs: [get]}
+- {in: ["*"], apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+- {in: ["*"], nonResourceURLs: [/metrics], verbs: [get]}
+{{- end }}
+{{- end -}}
+
+{{- define "blackwatch.grants.objectProbe" -}}
+{{- $t := index . 0 }}
+{{- $probe := index . 1 }}
+{{- with $probe.endpoints }}
+- {in: {{ include "blackwatch.in" (list $t .namespace "*") }}, apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- if hasKey $probe "workloads" }}
+{{- $in := include "blackwatch.in" (list $t ($probe.workloads | default dict).namespace "kube-system") }}
+- {in: {{ $in }}, apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list]}
+- {in: {{ $in }}, apiGroups: [""], resources: [events], verbs: [list]}
+{{- end }}
+{{- with $probe.resources }}
+{{- $resource := include "blackwatch.resource" (list $t .) | fromYaml }}
+- {in: {{ include "blackwatch.in" (list $t .namespace "*") }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [list]}
+{{- end }}
+{{- end -}}
+
+{{- define "blackwatch.grants.dependent" -}}
+{{- $t := index . 0 }}
+{{- $dependent := index . 1 }}
+{{- with $subject := or $dependent.workload $dependent.pods ($dependent.annotation | default dict).object }}
+{{- $in := include "blackwatch.in" (list $t $subject.namespace "*") }}
+- {in: {{ $in }}, apiGroups: [""], resources: [events], verbs: [create]}
+{{- if $dependent.pods }}
+- {in: {{ $in }}, apiGroups: [""], resources: [pods], verbs: [list, delete]}
+{{- else }}
+{{- $resource := include "blackwatch.resource" (list $t $subject) | fromYaml }}
+- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [get, list, watch, patch, write]}
+{{- if and $dependent.workload (not $dependent.restart) }}
+- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ printf "%s/scale" $resource.name | quote }}], verbs: [get, patch]}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "blackwatch.grants.remedies" -}}
+{{- with .spec.zombies }}
+{{- $in := .namespaces | default (list "*") | toJson }}
+- {in: {{ $in }}, apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [list]}
+- {in: {{ $in }}, apiGroups: [apps], resources: [deployments/status, daemonsets/status, statefulsets/status], verbs: [patch]}
+- {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+- {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+{{- end }}
+{{- if (.spec.webhookBypass | default dict).webhooks }}
+- {in: ["*"], apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+- in: ["*"]
+  apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [patch]
+  {{- with .values.rbac.webhookConfigurations }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* A role and its binding. Given the root, the name, the namespace ("*" for the whole cluster) and the rules. */}}
+{{- define "blackwatch.role" -}}
+{{- $kind := ternary "ClusterRole" "Role" (eq .namespace "*") }}
+{{- $metadata := dict "name" .name "labels" (include "blackwatch.labels" .root | fromYaml) }}
+{{- if eq $kind "Role" }}{{ $_ := set $metadata "namespace" .namespace }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+{{ toYaml .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+- {kind: ServiceAccount, namespace: {{ .root.Release.Namespace | quote }}, name: {{ include "blackwatch.serviceAccount" .root | quote }}}
+{{- end -}}

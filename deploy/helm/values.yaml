@@ -1,0 +1,80 @@
+# Blackwatch's config, as in docs/configuration.md. The chart adds apiVersion, kind, `management: {}` and
+# leaderElection, and derives the RBAC from it. The default watches this cluster and acts on nothing.
+config:
+  targets:
+  - name: cluster
+    internal: {}
+    probes:
+    - {name: apiserver, apiserver: {via: internal}}
+    - {name: discovery, discovery: {}}
+    - {name: kubelets, nodeLeases: {}}
+    - {name: renewal, leaseRenewal: {}}
+
+# The namespaces of each `discover` and `zombies` that lists none of its own. A list gets Roles; empty means all.
+namespaces: []
+
+# Report what would be done, and write nothing.
+dryRun: false
+
+image:
+  # Build it from deploy/Dockerfile.
+  repository: blackwatch
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+serviceAccount:
+  create: true
+  # Default: the release's full name.
+  name: ""
+  annotations: {}
+
+rbac:
+  create: true
+  # The webhook configurations that webhookBypass may edit. Empty means any.
+  webhookConfigurations: []
+  # What a `webhooks` probe may list and send dry runs of. A ValidatingAdmissionPolicy refuses its real writes.
+  dryRunRules:
+  - {apiGroups: [""], resources: [configmaps, pods, services, persistentvolumeclaims, namespaces, nodes, pods/status, nodes/status]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases]}
+  # The resource of each kind whose plural is irregular, such as {Endpoints: endpoints}.
+  plurals: {}
+  # More rules for the ClusterRole.
+  extraRules: []
+
+podDisruptionBudget:
+  enabled: true
+
+service:
+  port: 9643
+
+# These two need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Default: prefer different nodes.
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+extraArgs: []
+extraEnv: []
+# For kubeconfigs of other clusters, and notify's headersFile.
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"github.com/blackwatch-dev/blackwatch/test/harness"
+)
+
+// helmRelease is what the chart renders.
+type helmRelease struct {
+	t       *testing.T
+	text    string
+	objects []unstructured.Unstructured
+}
+
+func helmTemplate(t *testing.T, namespace, values string) (string, error) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs helm")
+	}
+	var stderr bytes.Buffer
+	helm := exec.CommandContext(t.Context(), "helm", "template", "blackwatch", harness.RepoPath(t, "deploy/helm"), "--namespace", namespace, "--values", "-")
+	helm.Stdin, helm.Stderr = strings.NewReader(values), &stderr
+	helm.Env = []string{"HOME=" + t.TempDir()}
+	text, err := helm.Output()
+	if err != nil {
+		return "", fmt.Errorf("helm template: %w: %s", err, &stderr)
+	}
+	return string(text), nil
+}
+
+func helmRender(t *testing.T, namespace, values string) helmRelease {
+	t.Helper()
+	text, err := helmTemplate(t, namespace, values)
+	harness.Must(t, err)
+	release := helmRelease{t: t, text: text}
+	for decoder := k8syaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096); ; {
+		var object unstructured.Unstructured
+		err := decoder.Decode(&object.Object)
+		if errors.Is(err, io.EOF) {
+			return release
+		}
+		harness.Must(t, err)
+		release.objects = append(release.objects, object)
+	}
+}
+
+// helmObjects returns the release's objects of one kind.
+func helmObjects[T any](r helmRelease, kind string) (found []T) {
+	r.t.Helper()
+	for _, object := range r.objects {
+		if object.GetKind() == kind {
+			var typed T
+			harness.Must(r.t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
+func (r helmRelease) config() string {
+	r.t.Helper()
+	return helmObjects[struct {
+		Data map[string]string `json:"data"`
+	}](r, "ConfigMap")[0].Data["config.yaml"]
+}
+
+// grants returns a sorted line for each rule: "namespace: verbs resources [names]".
+func (r helmRelease) grants() (lines []string) {
+	r.t.Helper()
+	for _, role := range append(helmObjects[rbacv1.Role](r, "Role"), helmObjects[rbacv1.Role](r, "ClusterRole")...) {
+		for _, rule := range role.Rules {
+			line := fmt.Sprintf("%s: %s %s %s", role.Namespace, strings.Join(rule.Verbs, ","), strings.Join(rule.Resources, ","), strings.Join(rule.ResourceNames, ","))
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func TestChartGrantsOnlyWhatTheConfigUses(t *testing.T) {
+	t.Parallel()
+	const weeder = `
+config:
+  targets:
+  - name: etcd
+    discover: {services: [etcd]}
+    probes: [{name: etcd, endpoints: {service: etcd}}]
+    dependents: [{name: clients, pods: {selectors: [{matchLabels: {a: b}}]}, dependsOn: [etcd], restart: {when: Recovered}}]
+`
+	for name, c := range map[string]struct {
+		values string
+		want   []string
+	}{
+		"by default it cannot act": {"", []string{
+			": list apiservices", ": list nodes", "kube-node-lease: list leases", "kube-system: get,create,update,write leases",
+		}},
+		"discovery everywhere": {weeder, []string{": create events", ": list,delete pods", ": list,watch endpointslices"}},
+		"a list of namespaces gets Roles": {weeder + "namespaces: [a, b]", []string{
+			"a: create events", "a: list,delete pods", "a: list,watch endpointslices",
+			"b: create events", "b: list,delete pods", "b: list,watch endpointslices",
+		}},
+		"another cluster needs only its Secret here": {`
+config:
+  targets:
+  - name: far
+    internal: {secret: {namespace: a, name: far}}
+    probes: [{name: kubelets, nodeLeases: {}}, {name: admission, webhooks: {}}]
+    dependents: [{workload: {kind: Deployment, namespace: b, name: c}, in: target, dependsOn: [kubelets], scaleDown: {}, scaleUp: {}}]
+    zombies: {dependsOn: [kubelets]}
+    webhookBypass: {webhooks: [a.b.c]}
+`, []string{"a: list,watch secrets far"}},
+		"plurals, and no scale for a restart": {`
+config:
+  targets:
+  - name: here
+    internal: {}
+    probes: [{name: up, resources: {apiVersion: x.io/v1, kind: Policy, namespace: a}}]
+    dependents:
+    - {workload: {apiVersion: x.io/v1, kind: Prometheus, namespace: a, name: p}, dependsOn: [up], scaleDown: {}, scaleUp: {}}
+    - {workload: {kind: DaemonSet, namespace: a, name: d}, dependsOn: [up], restart: {when: Recovered}}
+`, []string{
+			"a: create events", "a: get,list,watch,patch,write daemonsets", "a: get,list,watch,patch,write prometheuses",
+			"a: get,patch prometheuses/scale", "a: list policies",
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			release := helmRender(t, "own", c.values)
+			want := append(c.want, "own: create leases", "own: get,update,write leases blackwatch")
+			slices.Sort(want)
+			if err := remedyDiff(want, release.grants()); err != nil {
+				t.Error(err)
+			}
+			if result := harness.Run(t, "validate", "--config", harness.File(t, "config.yaml", release.config())); result.Code != 0 {
+				t.Errorf("the rendered config is not valid: %s", result.Output())
+			}
+		})
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	const probing = "config: {targets: [{name: a, internal: {}, probes: [{name: a, webhooks: {}}]}]}\n"
+	for values, want := range map[string]string{
+		"namespace: [a]":        "namespace",
+		"namespaces: all":       "namespaces",
+		"config: {targets: []}": "targets",
+		probing + `rbac: {dryRunRules: [{apiGroups: [""], resources: [secrets]}]}`: "secrets",
+		probing + `rbac: {dryRunRules: [{apiGroups: [apps], resources: ["*"]}]}`:   `"*"`,
+	} {
+		if _, err := helmTemplate(t, "own", values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: error = %v, want one about %s", values, err, want)
+		}
+	}
+}
+
+func TestChartShipsTheTestedAlertRules(t *testing.T) {
+	t.Parallel()
+	type rules struct {
+		Spec map[string]any `json:"spec"`
+	}
+	text, err := os.ReadFile(harness.RepoPath(t, "deploy/monitoring/alerts.yaml"))
+	harness.Must(t, err)
+	var want rules
+	harness.Must(t, yaml.Unmarshal(text, &want.Spec))
+	got := helmObjects[rules](helmRender(t, "own", "prometheusRule: {enabled: true}"), "PrometheusRule")
+	if err := remedyDiff([]rules{want}, got); err != nil {
+		t.Errorf("copy deploy/monitoring/alerts.yaml to deploy/helm/files: %v", err)
+	}
+}
