@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func helmStart(t *testing.T, c *harness.Cluster, release helmRelease, account *c
 	d := harness.Command{Args: args}.Start(t, address)
 	harness.Eventually(t, func() error {
 		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
-			if code, body := d.Get(probe.HTTPGet.Path); code != 200 {
+			if code, body := d.Get(probe.HTTPGet.Path); code != http.StatusOK {
 				return fmt.Errorf("%s: %d %s", probe.HTTPGet.Path, code, body)
 			}
 		}
@@ -65,7 +66,7 @@ func TestChartHoldsAndReleasesAsItsServiceAccount(t *testing.T) {
 	c.Workloads()
 	c.Deployment("client", 3)
 	c.Endpoints("database", 1, 0)
-	c.Pod(controlplane.Pod{Name: "looping", Labels: map[string]string{"app": "looping"}, Owner: "looping", State: controlplane.CrashLooping})
+	c.Pod(controlplane.Pod{Name: "looping", Labels: map[string]string{"app": "looping"}, Owner: "looping", State: controlplane.PodCrashLooping})
 	for _, kind := range []string{"ServiceMonitor", "PrometheusRule"} {
 		_, err := c.InstallCRD(t.Context(), controlplane.CRD{Group: "monitoring.coreos.com", Kind: kind})
 		harness.Must(t, err)
