@@ -25,7 +25,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	err := newRootCommand().ExecuteContext(ctx)
+	root := newRootCommand()
+	root.SetArgs(pluginArgs(root, os.Args))
+	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return
 	}
@@ -56,6 +58,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newRunCommand(),
+		newCheckCommand(),
 		newValidateCommand(),
 		newStatusCommand(),
 		newReleaseCommand(),

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/check"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+)
+
+type checkOptions struct {
+	config, output string
+	cluster        check.Cluster
+}
+
+func newCheckCommand() *cobra.Command {
+	var opts checkOptions
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Look at a cluster once, and name the root cause of what is broken",
+		Long: `Look at a cluster once, and name the root cause of what is broken.
+
+With no --config it checks the cluster that kubectl would use. It changes nothing: every write is a dry run.
+It exits with 2 if anything is Black, else 1 if Degraded, else 3 if Unknown or it could not run, else 0.`,
+		Example: "  blackwatch check\n  blackwatch check --context prod --namespace shop\n  blackwatch check --config /etc/blackwatch/config.yaml -o json",
+		Args:    func(cmd *cobra.Command, args []string) error { return couldNotCheck(cobra.NoArgs(cmd, args)) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			code, err := opts.run(cmd)
+			if err == nil && code != 0 {
+				return exitCode(code)
+			}
+			return couldNotCheck(err)
+		},
+	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return couldNotCheck(fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath()))
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&opts.config, "config", "", "run the probes of this config file")
+	flags.StringVar(&opts.cluster.Kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(&opts.cluster.Context, "context", "", "kubeconfig context (default the current one)")
+	flags.StringVar(&opts.cluster.ExternalServer, "external-server", "", "also try the apiserver at this URL, such as its load balancer's")
+	flags.StringSliceVarP(&opts.cluster.Namespaces, "namespace", "n", nil, "also check the workloads of this namespace")
+	flags.StringVarP(&opts.output, "output", "o", "text", "text or json")
+	return cmd
+}
+
+// couldNotCheck keeps a mistake on the command line from exiting with 1, which would read as Degraded.
+func couldNotCheck(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, exitCode(check.CouldNotTell))
+}
+
+func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
+	write := check.Text{Colour: isTerminal(cmd.OutOrStdout()) && os.Getenv("NO_COLOR") == "", Kubectl: o.cluster.Kubectl()}.Write
+	switch o.output {
+	case "json":
+		write = report.WriteJSON
+	case "text", "table":
+	default:
+		return 0, fmt.Errorf("--output is %q: use text or json", o.output)
+	}
+	cfg, err := o.load(cmd)
+	if err != nil {
+		return 0, err
+	}
+
+	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), isTerminal(cmd.ErrOrStderr()) && os.Getenv("NO_COLOR") == "")
+	document := watchdog.Check(admission.Hurried(cmd.Context()), cfg, progress)
+	stop()
+	if cmd.Context().Err() != nil {
+		return 0, errors.New("interrupted")
+	}
+	if o.config == "" {
+		check.DropInapplicable(&document)
+	}
+	return check.ExitCode(document), write(cmd.OutOrStdout(), document)
+}
+
+func (o checkOptions) load(cmd *cobra.Command) (*config.Config, error) {
+	if !cmd.Flags().Changed("config") {
+		return o.cluster.Config()
+	}
+	for _, flag := range []string{"kubeconfig", "context", "external-server", "namespace"} {
+		if cmd.Flags().Changed(flag) {
+			return nil, fmt.Errorf("--config names its own clusters and probes: leave out either it or --%s", flag)
+		}
+	}
+	return config.Load(o.config)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// pluginArgs returns the arguments to run with. Installed as kubectl-blackwatch, the command defaults to check.
+func pluginArgs(root *cobra.Command, argv []string) []string {
+	args := argv[1:]
+	if !strings.HasPrefix(filepath.Base(argv[0]), "kubectl-") {
+		return args
+	}
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl blackwatch"}
+	if found, _, err := root.Find(args); err == nil && found == root && !slices.Contains(args, "--version") {
+		return append([]string{"check"}, args...)
+	}
+	return args
+}
