@@ -1,6 +1,7 @@
 package remedy
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -56,13 +57,11 @@ func (s *streak) answeringSince() time.Time {
 	return s.since
 }
 
-// examiners returns the probes whose kind of dry run passes through the webhook, the surer kind first.
+// examiners returns the probes whose kind of dry run passes through the webhook.
 func examiners(spec config.Target, webhook, witness string) (found []config.Probe) {
 	for _, p := range spec.Probes {
-		switch {
-		case p.Webhooks != nil && (len(p.Webhooks.Names) == 0 || slices.Contains(p.Webhooks.Names, webhook)):
-			found = slices.Insert(found, 0, p)
-		case p.LeaseRenewal != nil && (witness == kindLeaseRenewal || witness == ""):
+		covers := p.Webhooks != nil && (len(p.Webhooks.Names) == 0 || slices.Contains(p.Webhooks.Names, webhook))
+		if covers || p.LeaseRenewal != nil && (witness == kindLeaseRenewal || witness == "") {
 			found = append(found, p)
 		}
 	}
@@ -127,11 +126,22 @@ func (b *bypass) answers(ctx context.Context, webhook, witness string, verdicts 
 			continue
 		}
 		result := b.dryRun(ctx, p, webhook)
-		if result.State == probe.Up || slices.Contains(result.Culprits, webhook) {
-			return result.State == probe.Up, p.SuccessThreshold
+		if slices.Contains(result.Culprits, webhook) {
+			return false, 0
+		}
+		if result.State == probe.Up {
+			ok, needed = true, max(needed, p.SuccessThreshold)
 		}
 	}
-	return false, 0
+	return ok, needed
 }
 
-func (b *bypass) dryRun(context.Context, config.Probe, string) probe.Result { return probe.Result{} }
+func (b *bypass) dryRun(ctx context.Context, p config.Probe, webhook string) probe.Result {
+	ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
+	defer cancel()
+	if p.Webhooks != nil {
+		return probe.Webhooks(b.Cluster.Config(), config.WebhooksProbe{Names: []string{webhook}}, p.Timeout).Probe(ctx)
+	}
+	opts := probe.RenewalOptions{Lease: cmp.Or(b.RenewalLease, "blackwatch"), DryRun: true, ReadTimeout: p.Timeout}
+	return probe.LeaseRenewal(b.Cluster.Config(), *p.LeaseRenewal, opts).Probe(ctx)
+}
