@@ -63,6 +63,8 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 		newReleaseCommand(),
 		newConvertCommand(),
+		newProberCommand(),
+		newWeederCommand(),
 		newVersionCommand(),
 	)
 	return root
