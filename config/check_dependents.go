@@ -81,7 +81,7 @@ func (c *checker) subject(target, at key, d *Dependent) {
 		c.place(target, at.field("in"), &d.In)
 		c.requiredNamespace(here.field("namespace"), d.Pods.Namespace, d.In)
 		if len(d.Pods.Selectors) == 0 {
-			c.fail(here.field("selectors"), "there is no selector; add one such as `selectors: [{matchLabels: {app: web}}]`")
+			c.fail(here.field("selectors"), "there is no selector; list one such as `{matchLabels: {app: web}}`")
 		}
 		for i, selector := range d.Pods.Selectors {
 			c.selector(here.field("selectors").index(i), selector)

@@ -180,6 +180,9 @@ func (c *checker) resources(at key, spec *ResourcesProbe) {
 	c.groupVersionKind(at, spec.APIVersion, spec.Kind)
 	c.namespace(at.field("namespace"), spec.Namespace)
 	c.labelSelector(at.field("selector"), spec.Selector)
+	if spec.NamePrefix != "" {
+		c.anyName(at.field("namePrefix"), spec.NamePrefix)
+	}
 	c.each(at.field("require"), spec.Require, c.anyName)
 	c.each(at.field("conditions"), spec.Conditions, func(at key, name string) { c.required(at, name, "a condition's type") })
 	if spec.ReadyField == "" && len(spec.Conditions) == 0 {

@@ -114,7 +114,11 @@ func (c *checker) notify(at key, receiver *Notify) {
 	c.address(at.field("webhook"), receiver.Webhook)
 	c.address(at.field("heartbeat"), receiver.Heartbeat)
 	c.filePath(at.field("headersFile"), &receiver.HeadersFile)
-	positive(c, at.field("interval"), &receiver.Interval, time.Minute)
+	interval := time.Minute
+	if receiver.Webhook != "" {
+		interval = time.Hour // people read these
+	}
+	positive(c, at.field("interval"), &receiver.Interval, interval)
 }
 
 func (c *checker) checkTarget(at key, t *Target) {

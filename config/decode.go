@@ -89,7 +89,7 @@ func (d *decoder) object(n *yaml.Node, into reflect.Value, at key) {
 }
 
 func (d *decoder) unknownKey(e entry, known []string, at key) {
-	if d.full() || len(d.warnings) >= maxFindings {
+	if d.full() || d.lenient && len(d.warnings) >= maxFindings {
 		return
 	}
 	meant, slip := nearest(e.name, known)
@@ -107,12 +107,17 @@ func (d *decoder) unknownKey(e entry, known []string, at key) {
 	case slip:
 		d.excuse(at.field(meant))
 	case isNull(e.value) && strings.Contains(e.name, ":"):
-		here, advice = at, "put a space after the colon"
+		advice = "put a space after the colon"
 	case isNull(e.value) && strings.ContainsAny(e.name, "=!("):
 		advice = "put a selector that contains a comma in quotes"
 	}
+	if !plainKey.MatchString(e.name) {
+		here = at // a value that strayed, and perhaps a credential
+	}
 	d.failLine(e.line, here, "unknown key; %s", advice)
 }
+
+var plainKey = regexp.MustCompile(`^[\pL\pZ\pC\d_.-]+$`)
 
 func definesAnchor(n *yaml.Node) (found bool) {
 	walk(n, func(n *yaml.Node) { found = found || n.Anchor != "" })

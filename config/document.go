@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -43,6 +44,7 @@ func parseDocument(data []byte, found *findings) *yaml.Node {
 
 // parseText picks the one document that can be a configuration. fileLine turns the text's lines into the file's.
 func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node {
+	text = normalize(text)
 	documents, err := splitDocuments(text)
 	if err != nil {
 		line, message := explainSyntax(text, err)
@@ -71,6 +73,17 @@ func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node 
 		return documents[0]
 	}
 	return nil
+}
+
+var versionDirective = regexp.MustCompile(`(?m)^%YAML 1\.2`)
+
+// normalize rewrites, line for line, what is valid but beyond the YAML library.
+func normalize(text []byte) []byte {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if json.Valid(text) {
+		return []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`, "\t", " ").Replace(string(text)))
+	}
+	return versionDirective.ReplaceAll(text, []byte("%YAML 1.1"))
 }
 
 func splitDocuments(text []byte) ([]*yaml.Node, error) {

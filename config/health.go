@@ -47,13 +47,15 @@ type NodePool struct {
 }
 
 // ResourcesProbe asks whether objects of any kind say that they are healthy.
-// With neither Require nor Selector it looks at them all.
+// With none of Require, Selector and NamePrefix it looks at them all.
 type ResourcesProbe struct {
 	APIVersion string `yaml:"apiVersion"`
 	Kind       string `yaml:"kind"`
 	// Namespace is ignored for a cluster-scoped kind. Empty means all.
 	Namespace string `yaml:"namespace,omitempty"`
 	Selector  string `yaml:"selector,omitempty"`
+	// NamePrefix narrows Selector, for kinds that carry no label to select by.
+	NamePrefix string `yaml:"namePrefix,omitempty"`
 	// Require names the objects that must exist.
 	Require []string `yaml:"require,omitempty"`
 	// Conditions are the types of the status conditions that must be True.

@@ -226,7 +226,10 @@ func (c *checker) address(at key, text string) {
 	if text == "" {
 		return
 	}
-	parsed, err := url.Parse(c.sample(at, text))
+	if c.discovered() {
+		text = placeholders.Replace(text)
+	}
+	parsed, err := url.Parse(text)
 	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "https" && parsed.Scheme != "http" {
 		c.fail(at, "is not an http or https URL; write one such as https://HOST:PORT")
 	}

@@ -66,11 +66,12 @@ func (p *resourcesProbe) Probe(ctx context.Context) Result {
 		return couldNotLook(err, "read the discovery of "+p.spec.APIVersion)
 	}
 
+	selecting := p.spec.Selector != "" || p.spec.NamePrefix != "" || len(p.spec.Require) == 0
 	query := kube.Query{Resource: resource, Namespace: p.spec.Namespace}
 	switch {
 	case len(p.spec.Require) == 0:
 		query.Labels = p.spec.Selector
-	case len(p.spec.Require) == 1 && p.spec.Selector == "":
+	case len(p.spec.Require) == 1 && !selecting:
 		query.Fields = "metadata.name=" + p.spec.Require[0]
 	}
 	var (
@@ -78,14 +79,15 @@ func (p *resourcesProbe) Probe(ctx context.Context) Result {
 		found   faults
 		missing = slices.Clone(p.spec.Require)
 	)
-	selecting := p.spec.Selector != "" || len(p.spec.Require) == 0
 	listed, err := kube.List(ctx, p.cluster, query, func(raw *json.RawMessage) {
 		var object reportingObject
 		// Unmarshal goes on past a field of the wrong type, so the metadata is there even with an error.
 		err := json.Unmarshal(*raw, &object)
 		meta := &object.Metadata
 		missing = slices.DeleteFunc(missing, func(name string) bool { return name == meta.Name })
-		switch selected := selecting && meta.DeletionTimestamp == nil && selector.Matches(labels.Set(meta.Labels)); {
+		selected := selecting && meta.DeletionTimestamp == nil &&
+			strings.HasPrefix(meta.Name, p.spec.NamePrefix) && selector.Matches(labels.Set(meta.Labels))
+		switch {
 		case !selected && !slices.Contains(p.spec.Require, meta.Name):
 		case err != nil && len(p.spec.Conditions) > 0:
 			found.add(Unknown, kind+"HealthUnknown", p.nameOf(meta), "has a status that does not follow the API conventions")

@@ -1,0 +1,4 @@
+services:
+  a:
+    dependantPods:
+    - name: everything  # error: services.a.dependantPods[0].selector: an empty selector
