@@ -169,9 +169,12 @@ func (m manifest) Release(ctx context.Context, override *scaler.Override) error 
 	})
 }
 
-// Forget leaves a parked manifest where it is: its name is all that could bring it back.
+// Forget refuses while the only manifest is parked, since its name is a record too and all that could bring it back.
 func (m manifest) Forget(ctx context.Context) error {
-	return m.change(ctx, func() error { return m.host.write(m.key(), record{Restarting: m.restarting}) })
+	if f := m.Facts(); f.Marked && f.Down && m.exists() {
+		return errors.New("its manifest is parked: `blackwatch release` puts it back")
+	}
+	return m.Release(ctx, nil)
 }
 
 // moveNewest leaves the newest copy of the manifest under the name to, and no other copy in the directory.

@@ -95,6 +95,16 @@ func TestUpgradeDuringAHoldIsNeverOverwritten(t *testing.T) {
 	}
 }
 
+func TestForgetEndsTheMarkOrFails(t *testing.T) {
+	h, pod, path := heldPod(t)
+	wantError(t, look(t, pod).Forget(t.Context()), "parked")
+	must(t, os.WriteFile(path, []byte(newManifest), 0o600))
+	must(t, look(t, pod).Forget(t.Context()))
+	wantManifest(t, path, newManifest)
+	wantFiles(t, h.path(recordsDir))
+	wantSuperseded(t, h)
+}
+
 func TestMoveNeverReplaces(t *testing.T) {
 	from := writeManifest(t)
 	to := from + ".other"

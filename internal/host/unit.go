@@ -140,11 +140,15 @@ func (s unitState) Release(ctx context.Context, override *scaler.Override) error
 		}
 		return s.host.bus.queueStart(ctx, (*dbus.Conn).StartUnitContext, s.name)
 	})
-	if err == nil {
-		err = s.settle(ctx, startTimeout)
-	}
 	if err != nil {
 		return fmt.Errorf("start %s: %w", s.name, err)
+	}
+	return s.dropHoldOnceRunning(ctx)
+}
+
+func (s unitState) dropHoldOnceRunning(ctx context.Context) error {
+	if err := s.settle(ctx, startTimeout); err != nil {
+		return err
 	}
 	return s.host.locked(ctx, func() error {
 		now, err := s.look(ctx)
@@ -160,7 +164,11 @@ func (s unitState) Release(ctx context.Context, override *scaler.Override) error
 	})
 }
 
+// Forget is how a release ends if the unit was found running, so one that is only between two crashes keeps its record.
 func (s unitState) Forget(ctx context.Context) error {
+	if s.marked && !s.status.down() && s.record.Override == nil {
+		return s.dropHoldOnceRunning(ctx)
+	}
 	return s.change(ctx, func() error { return s.host.write(s.key(), record{}) })
 }
 

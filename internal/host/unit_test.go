@@ -58,6 +58,22 @@ func TestUnitThatFailsToStartKeepsItsRecord(t *testing.T) {
 	wantFiles(t, h.path(recordsDir))
 }
 
+func TestUnitThatCrashLoopsAfterItsReleaseKeepsItsRecord(t *testing.T) {
+	m, h, unit := heldUnit(t, breakable+"\nRestart=always\nRestartSec=1h")
+	breakUnit(t, m)
+	wantError(t, look(t, unit).Release(t.Context(), nil), "activating (exit-code)")
+	wantError(t, look(t, unit).Forget(t.Context()), "activating (exit-code)")
+	onlyRecord(t, h)
+
+	must(t, look(t, unit).Hold(t.Context(), someHold))
+	harness.Eventually(t, func() error {
+		if f := look(t, unit).Facts(); !f.Stopped {
+			return fmt.Errorf("facts after another hold = %+v", f)
+		}
+		return nil
+	})
+}
+
 func TestStartLimitKeepsNoUnitDown(t *testing.T) {
 	m, _, unit := runningUnit(t, systemd.Sleeper+"\n[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=1")
 	hitLimit := func() {

@@ -179,14 +179,19 @@ func TestDryRunLeavesTheHostAlone(t *testing.T) {
 
 func TestStatusSaysWhyAHostSubjectCannotBeHeld(t *testing.T) {
 	r := hostParallel(t)
-	d := r.start(coreTarget + hostDependents + hostHeldUnit + hostHeldPod) // with no state directory and no bus
-	hostWaitDetails(t, d, "both faults", func(s hostDetails) bool {
-		why := strings.Join(s.Targets[0].CannotAct, "\n")
-		return strings.Contains(why, "--state-dir") && strings.Contains(why, "D-Bus")
+	d := r.run(coreTarget + hostDependents + hostHeldUnit + hostHeldPod) // with no bus
+	hostWaitDetails(t, d, "the fault", func(s hostDetails) bool {
+		return strings.Contains(strings.Join(s.Targets[0].CannotAct, "\n"), "D-Bus")
 	})
 	r.blackOut(d)
-	d.WaitDependent("prod", "pod", "Failed")
-	harness.Must(t, r.inPlace())
+	d.WaitDependent("prod", "unit", "Failed")
+	harness.Eventually(t, r.parked)
+
+	for _, args := range [][]string{{"run", "--listen", harness.FreeAddress(t)}, {"release"}} {
+		if result := harness.Run(t, append(args, "--config", d.ConfigPath)...); result.Code == 0 || !strings.Contains(result.Stderr, "--state-dir") {
+			t.Errorf("%s with no state directory: exit code %d, want a refusal that names the flag\n%s", args[0], result.Code, result.Output())
+		}
+	}
 }
 
 func TestHostsThatDisagreeActOnTheirOwnAndDoNotFight(t *testing.T) {

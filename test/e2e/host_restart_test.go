@@ -86,11 +86,11 @@ func TestStaticPodIsNeverLeftParkedByARestart(t *testing.T) {
 	for name, interrupt := range map[string]func(*hostRig, *harness.Daemon){
 		"left to finish": func(r *hostRig, _ *harness.Daemon) { harness.Eventually(r.t, hostAll(r.inPlace, r.noRecords)) },
 		"stopped":        func(_ *hostRig, d *harness.Daemon) { d.Stop() },
-		"killed, and released": func(r *hostRig, d *harness.Daemon) {
+		"killed and released": func(r *hostRig, d *harness.Daemon) {
 			d.Kill()
 			r.release(d)
 		},
-		"killed, and started with a bad config": func(r *hostRig, d *harness.Daemon) {
+		"killed and started with a bad config": func(r *hostRig, d *harness.Daemon) {
 			d.Kill()
 			bad := harness.File(r.t, "bad.yaml", "targets: [")
 			harness.Run(r.t, "run", "--config", bad, "--listen", d.Address, "--state-dir", r.stateDir)

@@ -85,7 +85,7 @@ func TestServiceWorksInsideItsSandbox(t *testing.T) {
 	}
 
 	if result := m.Start(service); result != "done" {
-		t.Fatalf("start: %s", result)
+		t.Fatalf("start: %s, with %+v", result, m.Status(service))
 	}
 	started, sameRun := time.Now(), m.Untouched(service)
 	r.balancer.Set(controlplane.Refuse)

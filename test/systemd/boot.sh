@@ -7,5 +7,6 @@ mount -n -t cgroup2 cgroup2 /sys/fs/cgroup
 manager=/usr/lib/systemd/systemd
 [ -x "$manager" ] || manager=/lib/systemd/systemd
 # This shell must stay process 1: there systemd would ignore --user and set the machine's kernel limits.
-"$manager" --user --log-target=console &
+# Its other log targets are the machine's: the console, the kernel's buffer, syslog.
+"$manager" --user --log-target=null &
 wait $!

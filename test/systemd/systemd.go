@@ -59,9 +59,6 @@ func Start(t testing.TB) *Manager {
 	m := &Manager{Dir: dir, Address: "unix:path=" + filepath.Join(dir, "run", "bus"), t: t}
 	t.Cleanup(func() {
 		m.PowerOff()
-		if t.Failed() && m.process != nil {
-			t.Logf("log of systemd:\n%s", m.process.Tail(40))
-		}
 		harness.Must(t, os.RemoveAll(dir))
 	})
 
@@ -103,7 +100,7 @@ exec unshare --mount --pid --cgroup --ipc --uts --fork --kill-child --mount-proc
 	harness.Must(m.t, err)
 	harness.Eventually(m.t, func() error {
 		if !m.process.Running() {
-			m.t.Fatalf("systemd ended with code %d", m.process.ExitCode())
+			m.t.Fatalf("systemd ended with code %d:\n%s", m.process.ExitCode(), m.process.Output())
 		}
 		return m.connect()
 	})

@@ -14,8 +14,9 @@ import (
 
 // A Status is what systemd says of a service.
 type Status struct {
-	ActiveState, Result, StatusText string
-	PID                             int
+	ActiveState, Result string
+	// ExitStatus from 200 up is systemd's own, and names the step that failed: see systemd.exec(5).
+	PID, ExitStatus int
 	// Invocation differs for each start.
 	Invocation string
 }
@@ -102,9 +103,9 @@ func (m *Manager) Status(name string) (s Status) {
 	harness.Must(m.t, err)
 	s.ActiveState, _ = properties["ActiveState"].(string)
 	s.Result, _ = properties["Result"].(string)
-	s.StatusText, _ = properties["StatusText"].(string)
+	exitStatus, _ := properties["ExecMainStatus"].(int32)
 	pid, _ := properties["MainPID"].(uint32)
-	s.PID, s.Invocation = int(pid), fmt.Sprintf("%x", properties["InvocationID"])
+	s.PID, s.ExitStatus, s.Invocation = int(pid), int(exitStatus), fmt.Sprintf("%x", properties["InvocationID"])
 	return s
 }
 
