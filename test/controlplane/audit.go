@@ -18,7 +18,7 @@ const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
-- {level: None, users: [admin, "system:apiserver"]}
+- {level: None, users: [admin, kubelet, "system:apiserver"]}
 - {level: Request, verbs: [create, update, patch, delete, deletecollection]}
 - {level: Metadata}
 `

@@ -41,6 +41,8 @@ type ControlPlane struct {
 	binaries               Binaries
 	apiServerFlags         []string
 	controllerManagerToken string
+	kubelet                *User
+	kubeletClient          kubernetes.Interface
 	hasControllerManager   atomic.Bool
 	audit                  auditLog
 	etcd                   *Process
@@ -84,6 +86,12 @@ func (cp *ControlPlane) start(ctx context.Context, options Options) (err error) 
 		return err
 	}
 
+	cp.kubelet = &User{Name: "kubelet", Token: rand.Text(), cp: cp}
+	config.BearerToken = cp.kubelet.Token
+	if cp.kubeletClient, err = kubernetes.NewForConfig(config); err != nil {
+		return err
+	}
+
 	if err := cp.writeFiles(); err != nil {
 		return err
 	}
@@ -109,7 +117,9 @@ func (cp *ControlPlane) writeFiles() error {
 	serving := cp.CA.Issue(CertificateRequest{Hosts: []string{"127.0.0.1", "localhost", "kubernetes"}})
 	frontCA := NewCA(time.Time{})
 	front := frontCA.Issue(CertificateRequest{User: "front-proxy"})
-	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,%s,kcm\n", cp.Admin.Token, cp.controllerManagerToken, ControllerManagerUser)
+	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n", cp.Admin.Token) +
+		fmt.Sprintf("%s,kubelet,kubelet,\"system:masters,system:nodes\"\n", cp.kubelet.Token) +
+		fmt.Sprintf("%s,%s,kcm\n", cp.controllerManagerToken, ControllerManagerUser)
 	for name, content := range map[string][]byte{
 		"ca.crt":              cp.CA.PEM,
 		"serving.crt":         serving.CertPEM,

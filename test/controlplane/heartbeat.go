@@ -9,6 +9,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 )
 
@@ -27,7 +28,7 @@ type Heartbeat struct {
 
 // StartHeartbeat creates a Lease and renews it every period, standing in for a controller that leads.
 func (cp *ControlPlane) StartHeartbeat(ctx context.Context, namespace, name string, period time.Duration) (*Heartbeat, error) {
-	h, err := cp.newHeartbeat(ctx, metav1.ObjectMeta{Namespace: namespace, Name: name}, 0)
+	h, err := newHeartbeat(ctx, cp.Client, metav1.ObjectMeta{Namespace: namespace, Name: name}, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -36,8 +37,8 @@ func (cp *ControlPlane) StartHeartbeat(ctx context.Context, namespace, name stri
 	return h, nil
 }
 
-func (cp *ControlPlane) newHeartbeat(ctx context.Context, meta metav1.ObjectMeta, skew time.Duration) (*Heartbeat, error) {
-	h := &Heartbeat{leases: cp.Client.CoordinationV1().Leases(meta.Namespace), skew: skew}
+func newHeartbeat(ctx context.Context, client kubernetes.Interface, meta metav1.ObjectMeta, skew time.Duration) (*Heartbeat, error) {
+	h := &Heartbeat{leases: client.CoordinationV1().Leases(meta.Namespace), skew: skew}
 	now := time.Now()
 	lease, err := h.leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: meta, Spec: coordinationv1.LeaseSpec{
 		HolderIdentity:       new(meta.Name),

@@ -32,7 +32,8 @@ type KubeletOptions struct {
 }
 
 // Kubelets stand in for a group of kubelets: each has a Ready Node, and renews
-// its Lease. Their renewals are spread evenly over the period. They run no pods.
+// its Lease as a member of system:nodes. Their renewals are spread evenly over
+// the period. They run no pods.
 type Kubelets struct {
 	Names    []string
 	Selector string // a label selector for just these Nodes
@@ -88,7 +89,7 @@ func (k *Kubelets) register(ctx context.Context, node *corev1.Node, skew time.Du
 	if err != nil {
 		return nil, fmt.Errorf("create Node %s: %w", node.Name, err)
 	}
-	return k.cp.newHeartbeat(ctx, metav1.ObjectMeta{
+	return newHeartbeat(ctx, k.cp.kubeletClient, metav1.ObjectMeta{
 		Namespace: nodeLeaseNamespace, Name: node.Name,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: created.UID}},
 	}, skew)
@@ -106,7 +107,7 @@ func nodeReady() corev1.NodeCondition {
 func (k *Kubelets) reportReady(ctx context.Context, name string) {
 	if k.cp.hasControllerManager.Load() {
 		const patch = `{"status":{"conditions":[{"type":"Ready","status":"True","reason":"KubeletReady"}]}}`
-		_, _ = k.cp.Client.CoreV1().Nodes().PatchStatus(ctx, name, []byte(patch)) // a test may have deleted it
+		_, _ = k.cp.kubeletClient.CoreV1().Nodes().PatchStatus(ctx, name, []byte(patch)) // a test may have deleted it
 	}
 }
 

@@ -41,14 +41,10 @@ func (s *stage) loadBalancerFails(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.seeProbes(ctx, "Black", "kubelets"); err != nil {
+	if err := errors.Join(s.seeReady(ctx, autoscaler, 0), s.seeReady(ctx, machines, 0)); err != nil {
 		return err
 	}
-	output, _, err := s.command(ctx, "status", "--address", s.address)
-	if err == nil && !strings.Contains(output, "Held") {
-		return errors.New("the status shows nothing as held")
-	}
-	return err
+	return s.seeProbes(ctx, "Black", "kubelets")
 }
 
 func (s *stage) loadBalancerReturns(ctx context.Context) error {
@@ -207,7 +203,7 @@ func (s *stage) waitCheckoutPods(ctx context.Context, gone string) (pods []corev
 
 func (s *stage) webhookReturns(ctx context.Context) error {
 	s.webhook.Set(controlplane.WebhookAllow)
-	if err := s.seeProbes(ctx, "Up", "admission", "renewal"); err != nil {
+	if err := s.seeProbes(ctx, "Up", "admission", "renewal", "kubelets"); err != nil {
 		return err
 	}
 	if _, err := s.waitMatchConditions(ctx, 0); err != nil {
