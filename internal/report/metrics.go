@@ -30,7 +30,7 @@ var (
 	dryRun       = gauge("dry_run", "Whether this instance only reports what it would do.")
 	targetCount  = gauge("targets", "Targets being watched.")
 	watches      = gauge("watches", "Watches held open on the management cluster.")
-	problems     = gauge("problems", "Faults that belong to no single target, such as failing discovery.")
+	problems     = gauge("problems", "Faults that belong to no single target, such as a failing search for targets.")
 	orphans      = gauge("orphaned_holds", "Holds that the config does not cover.")
 	configOK     = gauge("config_last_reload_successful", "Whether the config file on disk is the one in use.")
 	configLoaded = gauge("config_loaded_timestamp_seconds", "When the config in use was loaded.")

@@ -98,6 +98,22 @@ func TestPageOfAFleet(t *testing.T) {
 	}
 }
 
+func TestManyNoticesDoNotBuryTheTargets(t *testing.T) {
+	d := fleet(298)
+	d.Orphans = make([]Orphan, 900)
+	open, folded, _ := strings.Cut(get(t, d, "/"), "<summary>896 more")
+	if a, b := strings.Count(open, "Orphaned hold"), strings.Count(folded, "Orphaned hold"); a != 4 || b != 896 {
+		t.Errorf("%d notices are open and %d folded, want 4 and 896", a, b)
+	}
+}
+
+func TestCulpritsAreNotNamedTwice(t *testing.T) {
+	p := Probe{Message: "silent: node-1 and 1 more", Culprits: []string{"node-1", "node-2"}}
+	if got := p.Explain(); got != p.Message {
+		t.Errorf("Explain = %q, want the message alone", got)
+	}
+}
+
 func TestPageNeedsNothingElse(t *testing.T) {
 	page := get(t, fleet(298), "/")
 	if found := matches(`(<script|src=|url\(|@import|https?://|href="//)`, page); found != nil {

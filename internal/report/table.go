@@ -56,9 +56,9 @@ func WriteTable(w io.Writer, d Document) error {
 	return err
 }
 
-// Explain returns the probe's message, and its culprits unless the message names them all.
+// Explain returns the probe's message, and its culprits if the message names none.
 func (p Probe) Explain() string {
-	if slices.ContainsFunc(p.Culprits, func(c string) bool { return !strings.Contains(p.Message, c) }) {
+	if len(p.Culprits) > 0 && !slices.ContainsFunc(p.Culprits, func(c string) bool { return strings.Contains(p.Message, c) }) {
 		return Brief(p.Message) + " (" + Names(p.Culprits) + ")"
 	}
 	return Brief(p.Message)

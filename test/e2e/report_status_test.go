@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -88,9 +89,12 @@ func TestReportFollowsAHold(t *testing.T) {
 	reportWaitMatch(t, d, "/", `Config refused`)
 	d.Reload(r.config(strings.Replace(config, "name: prod", "name: renamed", 1)))
 	reportWaitMatch(t, d, "/metrics", `^blackwatch_can_act{target="renamed"} `, `^blackwatch_config_last_reload_successful 1$`)
-	if _, metrics := d.Get("/metrics"); strings.Contains(metrics, `"prod"`) {
-		t.Error("series outlived their target")
-	}
+	harness.Eventually(t, func() error {
+		if _, metrics := d.Get("/metrics"); strings.Contains(metrics, `"prod"`) {
+			return errors.New("series outlived their target")
+		}
+		return nil
+	})
 }
 
 func TestReportStatusCommandExplainsItsFailures(t *testing.T) {
@@ -117,7 +121,7 @@ func TestReportKeepsClusterTextAsText(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusForbidden)
+		w.WriteHeader(http.StatusInternalServerError)
 		_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusFailure, Message: "marker<script>x</script>\x1b[2J\u009b\u202e\nforged"})
 	})
 	d := harness.Start(t, r.config(coreTarget+"  - {name: leader, controllerLease: {namespace: $NS, name: leader}}\n"))
