@@ -148,7 +148,7 @@ func (p *discoveryProbe) worthAsking(ctx context.Context, groups metav1.APIGroup
 }
 
 func (p *discoveryProbe) requires(v servedVersion) bool {
-	return slices.Contains(p.required, v.group) || slices.Contains(p.required, v.String())
+	return slices.Contains(p.required, v.group)
 }
 
 // shareOfTime leaves the rest of ctx's time for what follows.
@@ -187,7 +187,7 @@ func (p *discoveryProbe) judge(groups metav1.APIGroupList, versions []servedVers
 		blind              *Result
 	)
 	for _, name := range p.required {
-		if !slices.ContainsFunc(versions, func(v servedVersion) bool { return name == v.group || name == v.String() }) {
+		if !slices.ContainsFunc(versions, func(v servedVersion) bool { return name == v.group }) {
 			required = append(required, culprit{name, "APIGroupMissing", fmt.Sprintf("required API group %s is not served", name)})
 		}
 	}

@@ -17,8 +17,10 @@ import (
 // This file settles the webhooks that no reply named: those that fail open, and those hidden by another.
 
 const (
-	maxRepeats   = 24
-	repeatBudget = 750 * time.Millisecond
+	maxRepeats = 24
+	// A denial may come every round, and a dead webhook nearly always fails before a live one has answered.
+	maxRepeatsOfDenial = 2
+	repeatBudget       = 750 * time.Millisecond
 )
 
 var services = kube.Resource{Version: "v1", Name: "services"}
@@ -44,7 +46,7 @@ func (r *round) inferFromCounters(before, after counters) {
 
 // repeat sends again the requests that a validating webhook stopped at once. The reply names whichever of them failed
 // first, which varies.
-func (r *round) repeat(ctx context.Context) {
+func (r *round) repeat(ctx context.Context, wanted []*Hook) {
 	ctx, cancel := context.WithTimeout(ctx, repeatBudget)
 	defer cancel()
 	for _, e := range slices.Clone(r.exchanges) {
@@ -54,7 +56,11 @@ func (r *round) repeat(ctx context.Context) {
 		inDoubt := func(h *Hook) bool {
 			return h.Phase == Validating && !h.FailOpen && r.evidence[h].vague() && h.reach(e.attributes) == surely
 		}
-		for i := 0; i < maxRepeats && ctx.Err() == nil && slices.ContainsFunc(r.hooks, inDoubt); i++ {
+		left := maxRepeats
+		if _, denied := Denial(e.err); denied {
+			left = maxRepeatsOfDenial
+		}
+		for ; left > 0 && ctx.Err() == nil && slices.ContainsFunc(wanted, inDoubt); left-- {
 			r.exchange(ctx, e.request)
 		}
 	}

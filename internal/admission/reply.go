@@ -80,16 +80,16 @@ func classify(detail string) (Fault, string) {
 	case cause == detail:
 		// The exchange itself worked. The rest may be the webhook's own words, so it is not searched.
 		return classifyAnswer(cause), cause
-	case has("connection refused"):
-		return Refused, cause
-	case has("deadline exceeded", "timeout", "Timeout"):
-		return Hanging, cause
-	case has("x509:", "tls:", "HTTP response to HTTPS client"):
-		return BadTLS, cause
 	case has("no endpoints available"):
 		return NoEndpoints, cause
 	case strings.HasPrefix(cause, `service "`) && has("not found"), has("no service port"):
 		return NoService, cause
+	case has("connection refused"):
+		return Refused, cause
+	case has("deadline exceeded", " timeout", "Timeout exceeded", "timed out") && !has("no such host"):
+		return Hanging, cause
+	case has("x509:", "tls:", "HTTP response to HTTPS client"):
+		return BadTLS, cause
 	}
 	return Unreachable, cause
 }

@@ -39,9 +39,9 @@ func sampleValue(schema json.RawMessage, budget *int, wanted ...string) json.Raw
 		return json.RawMessage(`{}`)
 	}
 	switch {
-	case node.Default != nil:
+	case node.Default != nil && len(node.Default) <= maxSampleLength:
 		return node.Default
-	case len(node.Enum) > 0:
+	case len(node.Enum) > 0 && len(node.Enum[0]) <= maxSampleLength:
 		return node.Enum[0]
 	}
 	switch node.Type {

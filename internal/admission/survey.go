@@ -113,7 +113,7 @@ func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) {
 			r.inferFromCounters(before, after)
 		}
 	}
-	r.repeat(ctx)
+	r.repeat(ctx, wanted)
 
 	ctx, cancel := r.optionalRead(ctx)
 	defer cancel()

@@ -32,6 +32,7 @@ const plainName = `[a-z0-9][a-z0-9.-]*`
 var (
 	webhookPlace = regexp.MustCompile(`\(fails \w+, ((?:\w+webhookconfiguration|customresourcedefinition)/` + plainName + `), at (?:Service (` + plainName + `)/(` + plainName + `)\))?`)
 	apiVersion   = regexp.MustCompile(`^API (` + plainName + `)/(` + plainName + `) `)
+	workload     = regexp.MustCompile(`^` + workloadsPrefix + `(` + plainName + `) (\w+/` + plainName + `)$`)
 	objectName   = regexp.MustCompile(`^(?:(` + plainName + `)/)?(` + plainName + `)$`)
 )
 
@@ -53,6 +54,10 @@ func advise(p report.Probe) advice {
 	case p.Kind == "discovery":
 		if match := apiVersion.FindStringSubmatch(p.Message); match != nil {
 			a.try = "describe apiservice " + match[2] + "." + match[1]
+		}
+	case p.Kind == "workloads" && len(p.Culprits) > 0:
+		if match := workload.FindStringSubmatch(p.Name + " " + strings.ToLower(p.Culprits[0])); match != nil {
+			a.try = "describe -n " + match[1] + " " + match[2]
 		}
 	case name == "":
 	case p.Kind == "controllerLease" && strings.HasPrefix(name, "kube-"):

@@ -28,6 +28,9 @@ type Cluster struct {
 	Namespaces []string
 }
 
+// workloadsPrefix and a namespace make the name of a workloads probe.
+const workloadsPrefix = "workloads-"
+
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // Config returns a config with every probe that needs no knowledge of the cluster.
@@ -61,7 +64,7 @@ func (c Cluster) Config() (*config.Config, error) {
 	namespaces := append([]string{metav1.NamespaceSystem}, c.Namespaces...)
 	for i, namespace := range namespaces {
 		if slices.Index(namespaces, namespace) == i {
-			name := "workloads-" + namespace
+			name := workloadsPrefix + namespace
 			name = strings.TrimRight(name[:min(len(name), longestName)], "-")
 			target.Probes = append(target.Probes, config.Probe{Name: name, Workloads: &config.WorkloadsProbe{Namespace: namespace}})
 		}

@@ -82,7 +82,11 @@ func (p *page) target(target report.Target) {
 	}
 	for _, state := range []probe.State{probe.Unknown, probe.Up} {
 		for _, check := range target.Probes {
-			if check.State == state {
+			switch {
+			case check.State != state:
+			case check.Reason == "InternalPathDown" && len(roots) > 0:
+				p.check(check, "cannot tell while the apiserver is down") // its message would repeat the root cause
+			default:
 				p.check(check, check.Message)
 			}
 		}
