@@ -1,0 +1,34 @@
+package restarter_test
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/probe"
+	"github.com/blackwatch-dev/blackwatch/restarter"
+)
+
+// cache is a Subject that needs no cluster. For real ones, use [restarter.Pods] or [restarter.Workload].
+type cache struct{}
+
+func (cache) String() string { return "the cache" }
+
+func (cache) Candidates(context.Context) ([]restarter.Candidate, error) {
+	return []restarter.Candidate{{Name: "the cache", ID: "cache", Group: "cache", Restart: func(context.Context) error { return nil }}}, nil
+}
+
+func Example() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	events := make(chan restarter.Event)
+	spec := config.Restart{When: config.WhenRecovered, Window: time.Minute, Cooldown: time.Minute, Budget: 3, BudgetPeriod: time.Hour}
+	r := restarter.New(cache{}, spec, restarter.Options{OnEvent: func(e restarter.Event) { events <- e }})
+	go r.Run(ctx)
+
+	r.Order(restarter.Order{State: probe.Black})
+	r.Order(restarter.Order{State: probe.Up})
+	fmt.Println((<-events).Message)
+	// Output: restarted the cache because what it depends on has recovered
+}

@@ -1,0 +1,76 @@
+package restarter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// replicas are failing siblings. Each is replaced when it is restarted, by one that fails too.
+type replicas struct {
+	began       time.Time
+	generations []int
+	restarts    []string
+}
+
+func (*replicas) String() string { return "replicas" }
+
+func (s *replicas) Candidates(context.Context) (candidates []Candidate, _ error) {
+	for i, generation := range s.generations {
+		candidates = append(candidates, Candidate{ID: fmt.Sprint(i, "/", generation), Group: "owner", Restart: func(context.Context) error {
+			s.generations[i]++
+			s.restarts = append(s.restarts, time.Since(s.began).Truncate(time.Minute).String())
+			return nil
+		}})
+	}
+	return candidates, nil
+}
+
+func TestWhenRestartsAreMade(t *testing.T) {
+	orders := map[rune]Order{
+		'U': {State: probe.Up}, 'B': {State: probe.Black}, '?': {},
+		'u': {State: probe.Up, Withheld: "standing by"}, 'b': {State: probe.Black, Withheld: "standing by"},
+	}
+	for name, tc := range map[string]struct {
+		when     config.Trigger
+		atStart  bool
+		siblings int
+		minutes  string // an order for each minute
+		want     []string
+	}{
+		"no outage":                          {when: config.WhenRecovered, minutes: "UU?UU"},
+		"once for each sibling":              {when: config.WhenRecovered, siblings: 2, minutes: "UBUUUUUU", want: []string{"2m0s", "2m0s", "2m0s"}},
+		"a recovery through Unknown":         {when: config.WhenRecovered, minutes: "B?U", want: []string{"2m0s"}},
+		"withheld until the window closes":   {when: config.WhenRecovered, minutes: "BuuuuuUU"},
+		"withheld for part of the window":    {when: config.WhenRecovered, minutes: "BuuU", want: []string{"3m0s"}},
+		"a second recovery waits a cooldown": {when: config.WhenRecovered, minutes: "BUBUUU", want: []string{"1m0s", "4m0s"}},
+		"at the start":                       {when: config.WhenRecovered, atStart: true, minutes: "?UUUUUU", want: []string{"1m0s"}},
+		"at the start of a leader's term":    {when: config.WhenRecovered, atStart: true, minutes: "uuuuuuuU", want: []string{"7m0s"}},
+		"on Black, until the budget is gone": {when: config.WhenBlack, minutes: "BBBBBBBBBBBBBBBB", want: []string{"0s", "3m0s", "6m0s"}},
+		"not while blind or withheld":        {when: config.WhenBlack, minutes: "B????bbbbU", want: []string{"0s"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				subject := &replicas{began: time.Now(), generations: make([]int, tc.siblings+1)}
+				r := New(subject, config.Restart{
+					When: tc.when, AtStart: &tc.atStart, Window: 5 * time.Minute, Cooldown: 3 * time.Minute, Budget: 3, BudgetPeriod: time.Hour,
+				}, Options{})
+				go r.Run(t.Context())
+				for _, minute := range tc.minutes {
+					r.Order(orders[minute])
+					time.Sleep(time.Minute)
+				}
+				synctest.Wait()
+				if !slices.Equal(subject.restarts, tc.want) {
+					t.Errorf("restarts at %q, want %q", subject.restarts, tc.want)
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,176 @@
+package scaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+)
+
+// A rig runs a Scaler in virtual time, and notes when each subject was written.
+type rig struct {
+	*Scaler
+	began time.Time
+
+	mu     sync.Mutex
+	writes []string
+}
+
+// A switchable is a Subject with one object.
+type switchable struct {
+	rig   *rig
+	name  string
+	facts Facts
+	// stuck never stops or becomes ready, hangs never answers, and broken refuses writes.
+	stuck, hangs, broken bool
+}
+
+type switchableObject struct {
+	*switchable
+	seen Facts
+}
+
+func (s *switchable) String() string { return s.name }
+
+func (s *switchable) Look(ctx context.Context) ([]Object, error) {
+	if s.hangs {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return []Object{switchableObject{s, s.facts}}, nil
+}
+
+func (o switchableObject) Facts() Facts { return o.seen }
+
+func (o switchableObject) Hold(_ context.Context, h Hold) error {
+	return o.become("hold", Facts{Marked: true, Down: true, Stopped: !o.stuck, Hold: &h})
+}
+
+func (o switchableObject) Release(_ context.Context, override *Override) error {
+	return o.become("release", Facts{Ready: !o.stuck, Override: override})
+}
+
+func (o switchableObject) Forget(context.Context) error {
+	return o.become("forget", Facts{Down: o.seen.Down})
+}
+
+func (s *switchable) become(verb string, facts Facts) error {
+	if s.broken {
+		return errors.New("refused")
+	}
+	s.facts = facts
+	s.rig.mu.Lock()
+	defer s.rig.mu.Unlock()
+	s.rig.writes = append(s.rig.writes, fmt.Sprintf("%s %s %s", time.Since(s.rig.began), verb, s.name))
+	return nil
+}
+
+// startRig runs two dependents: first goes down and up before second.
+func startRig(t *testing.T, first *switchable, down config.ScaleDown, up config.ScaleUp) *rig {
+	r := &rig{began: time.Now()}
+	first.rig, first.name = r, "first"
+	down.Level, up.Level = 1, 1
+	r.Scaler = New([]Dependent{
+		{Name: "second", Subject: &switchable{rig: r, name: "second"}, Down: down, Up: up},
+		{Name: "first", Subject: first, Up: config.ScaleUp{Timeout: 30 * time.Second}},
+	}, Options{})
+	go r.Run(t.Context())
+	return r
+}
+
+func (r *rig) want(want Want, lasting time.Duration) {
+	r.Order(map[string]Order{"first": {Want: want}, "second": {Want: want}})
+	time.Sleep(lasting)
+	synctest.Wait()
+}
+
+func TestLevelsAndDelays(t *testing.T) {
+	type phase struct {
+		want    Want
+		lasting time.Duration
+	}
+	outage := []phase{{Down, time.Minute}, {Up, time.Minute}}
+	for name, tc := range map[string]struct {
+		first  switchable
+		down   config.ScaleDown
+		up     config.ScaleUp
+		phases []phase
+		want   []string
+	}{
+		"in order, with no wait": {phases: outage, want: []string{"0s hold first", "0s hold second", "1m0s release first", "1m0s release second"}},
+		"one that is stuck holds the next up for 1 s down and its timeout up": {
+			first: switchable{stuck: true}, phases: outage,
+			want: []string{"0s hold first", "1s hold second", "1m0s release first", "1m30s release second"},
+		},
+		"one that hangs":      {first: switchable{hangs: true}, phases: outage[:1], want: []string{"1s hold second"}},
+		"one that is refused": {first: switchable{broken: true}, phases: outage, want: []string{"0s hold second", "1m0s release second"}},
+		"one that its owner stopped is not waited for": {
+			first: switchable{facts: Facts{Down: true}}, phases: outage, want: []string{"0s hold second", "1m0s release second"},
+		},
+		"a delay is served": {
+			up: config.ScaleUp{Delay: 20 * time.Second}, phases: outage,
+			want: []string{"0s hold first", "0s hold second", "1m0s release first", "1m20s release second"},
+		},
+		"a changed verdict cancels a delay": {
+			down: config.ScaleDown{Delay: 2 * time.Minute}, phases: []phase{{Down, time.Minute}, {Up, time.Hour}},
+			want: []string{"0s hold first", "1m0s release first"},
+		},
+		"nothing happens while blind, not even at maxHold": {
+			down: config.ScaleDown{MaxHold: time.Hour}, phases: []phase{{Down, time.Minute}, {Keep, 3 * time.Hour}},
+			want: []string{"0s hold first", "0s hold second"},
+		},
+		"maxHold lets go until there has been an Up": {
+			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: time.Hour},
+			phases: []phase{{Down, 3 * time.Hour}, {Up, time.Hour}, {Down, time.Minute}},
+			want:   []string{"0s hold second", "1h0m0s release second", "3h0m0s forget second", "4h0m0s hold second"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := startRig(t, &tc.first, tc.down, tc.up)
+				for _, p := range tc.phases {
+					r.want(p.want, p.lasting)
+				}
+				if !slices.Equal(r.writes, tc.want) {
+					t.Errorf("writes = %q, want %q", r.writes, tc.want)
+				}
+			})
+		})
+	}
+}
+
+func TestDecide(t *testing.T) {
+	now := time.Now()
+	ours := &Hold{Since: now}
+	held := Facts{Marked: true, Down: true, Hold: ours}
+	byHand, expired := &Override{Until: now.Add(time.Hour)}, &Override{Until: now.Add(-time.Hour)}
+	for name, tc := range map[string]struct {
+		facts Facts
+		want  Want
+		verb  verb
+	}{
+		"stopped by its owner, in an outage":  {Facts{Down: true}, Down, nothing},
+		"stopped by its owner, afterwards":    {Facts{Down: true}, Up, nothing},
+		"only our record, and no marker":      {Facts{Down: true, Hold: ours}, Up, forget},
+		"raised during an outage":             {Facts{Marked: true, Hold: ours}, Down, hold},
+		"raised afterwards":                   {Facts{Marked: true, Hold: ours}, Up, forget},
+		"held by dependency-watchdog":         {Facts{Marked: true, Down: true}, Up, release},
+		"held and blind":                      {held, Keep, nothing},
+		"held and hibernating":                {held, Disown, forget},
+		"held and then ignored":               {Facts{Marked: true, Down: true, Ignored: true}, Up, forget},
+		"overridden":                          {Facts{Override: byHand}, Down, nothing},
+		"overridden, and Up for now":          {Facts{Override: byHand}, Up, nothing},
+		"overridden, but the release crashed": {Facts{Marked: true, Down: true, Override: byHand}, Down, release},
+		"overridden no longer":                {Facts{Override: expired}, Down, hold},
+	} {
+		if got := decide(tc.facts, Order{Want: tc.want}, 0, now).verb; got != tc.verb {
+			t.Errorf("%s: %q, want %q", name, got, tc.verb)
+		}
+	}
+}
