@@ -29,6 +29,8 @@ type switchable struct {
 	facts Facts
 	// stuck never stops or becomes ready, hangs never answers, and broken refuses writes.
 	stuck, hangs, broken bool
+	// undone takes each write and stays as it was.
+	undone bool
 }
 
 type switchableObject struct {
@@ -64,7 +66,9 @@ func (s *switchable) become(verb string, facts Facts) error {
 	if s.broken {
 		return errors.New("refused")
 	}
-	s.facts = facts
+	if !s.undone {
+		s.facts = facts
+	}
 	s.rig.mu.Lock()
 	defer s.rig.mu.Unlock()
 	s.rig.writes = append(s.rig.writes, fmt.Sprintf("%s %s %s", time.Since(s.rig.began), verb, s.name))
@@ -112,6 +116,10 @@ func TestLevelsAndDelays(t *testing.T) {
 		"one that is refused": {first: switchable{broken: true}, phases: outage, want: []string{"0s hold second", "1m0s release second"}},
 		"one that its owner stopped is not waited for": {
 			first: switchable{facts: Facts{Down: true}}, phases: outage, want: []string{"0s hold second", "1m0s release second"},
+		},
+		"a write that is undone is repeated at a walking pace": {
+			first: switchable{undone: true, facts: Facts{Marked: true}}, phases: []phase{{Up, 2500 * time.Millisecond}},
+			want: []string{"0s forget first", "1s forget first", "2s forget first"},
 		},
 		"a delay is served": {
 			up: config.ScaleUp{Delay: 20 * time.Second}, phases: outage,

@@ -16,6 +16,8 @@ const (
 
 	// A subject that cannot be watched is looked at this often: when all is well, in an outage, and while it moves.
 	calmPoll, alertPoll, movingPoll = 30 * time.Second, 2 * time.Second, 200 * time.Millisecond
+	// repeatAfter paces a fight with something that undoes each of our writes.
+	repeatAfter = time.Second
 	// conflictRetries bounds how often a write that lost a race is tried again at once.
 	conflictRetries = 5
 )
@@ -36,6 +38,9 @@ type worker struct {
 	told string
 	// turn is the direction whose level and delay have been waited out, so that a retry does not wait again.
 	turn Want
+	// wrote is the last write that was made, at wroteAt.
+	wrote   verb
+	wroteAt time.Time
 	// wouldHold is set while a dry run pretends to hold the subject.
 	wouldHold bool
 }
@@ -118,6 +123,9 @@ func (w *worker) converge(pass context.Context, order Order) time.Duration {
 		case refusal != "":
 			w.withhold(p, order, refusal)
 			return alertPoll
+		case p.main.verb == w.wrote && time.Since(w.wroteAt) < repeatAfter:
+			sleep(pass, repeatAfter-time.Since(w.wroteAt))
+			continue
 		case p.main.direction != Keep && p.main.direction != w.turn:
 			// Much may change while waiting, so plan again afterwards.
 			w.waitForTurn(pass, p, order)
@@ -187,7 +195,7 @@ func (w *worker) write(pass context.Context, p plan) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	w.told = ""
+	w.told, w.wrote, w.wroteAt = "", p.main.verb, time.Now()
 	past := map[verb]string{hold: "held", release: "released", forget: "dropped the record of a hold from"}[p.main.verb]
 	w.tell(Event{Action: string(p.main.verb), Message: fmt.Sprintf("%s %s because %s", past, w.Subject, p.main.why)})
 

@@ -47,6 +47,9 @@ func serve(ctx context.Context, opts daemonOptions) error {
 		return err
 	}
 	defer func() { _ = machine.Close() }()
+	if err := machine.Recover(ctx); err != nil {
+		opts.Log.WithError(err).Error("the state directory needs attention")
+	}
 	daemon := watchdog.New(opts.Config, watchdog.Options{
 		Version: buildVersion(), Host: machine, UniqueInstance: opts.StateDir != "", DryRun: opts.DryRun, Log: opts.Log,
 	})

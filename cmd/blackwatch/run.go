@@ -1,9 +1,14 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/logging"
 )
 
@@ -24,7 +29,7 @@ func newRunCommand() *cobra.Command {
 			// Read before loading, so that an edit in between causes a reload rather than being missed.
 			opts.File = newConfigFile(opts.File.path)
 			if opts.Config, err = config.Load(opts.File.path); err != nil {
-				return err
+				return errors.Join(err, finishRestarts(cmd.Context(), opts))
 			}
 			opts.Listen = []string{listen}
 			return serve(cmd.Context(), opts)
@@ -40,4 +45,16 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.Pprof, "pprof", "", "where to serve Go's profiles (off by default)")
 	_ = cmd.MarkFlagRequired("config")
 	return cmd
+}
+
+// finishRestarts keeps a bad config from leaving a manifest parked after a crash in mid-restart.
+func finishRestarts(ctx context.Context, opts daemonOptions) error {
+	if _, err := os.Stat(opts.StateDir); err != nil {
+		return nil
+	}
+	machine, err := host.Open(opts.StateDir, opts.DryRun)
+	if err != nil {
+		return err
+	}
+	return errors.Join(machine.Recover(ctx), machine.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/gardener"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/remedy"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -19,8 +20,6 @@ const (
 	// A fleet is checked less often than a single target, or the check would be most of its traffic.
 	recheck, recheckFleet, recheckUnable = 30 * time.Second, 10 * time.Minute, 10 * time.Second
 )
-
-var machines = kube.Resource{Group: "machine.sapcloud.io", Version: "v1alpha1", Name: "machines"}
 
 // checkAbility finds out ahead of an outage whether the target could be acted on. It only informs:
 // access reviews fail under a dead webhook too, so no action waits for one.
@@ -85,7 +84,7 @@ func (r *runner) findObstacles(ctx context.Context) (obstacles []string, missing
 		if p.NodeLeases != nil {
 			need(p.Name, r.target.Internal, kube.Access{Verb: "list", Resource: kube.Nodes})
 			if r.target.Shoot != nil {
-				need(p.Name, r.target.Management, kube.Access{Verb: "list", Resource: machines, Namespace: r.target.Namespace})
+				need(p.Name, r.target.Management, kube.Access{Verb: "list", Resource: gardener.Machines, Namespace: r.target.Namespace})
 			}
 		}
 	}

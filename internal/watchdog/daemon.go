@@ -71,8 +71,9 @@ type entry struct {
 	spec   config.Target
 	source targets.Source
 	task   *task
-	// failing is whether the source's failure has been logged.
+	// failing and warned are what has been logged of the source.
 	failing bool
+	warned  []string
 }
 
 // New returns a Daemon that does nothing before Run.
@@ -107,9 +108,6 @@ func (d *Daemon) ReloadFailed(err error) {
 
 // Run watches until ctx ends. It leaves holds in place, for the next start to pick up.
 func (d *Daemon) Run(ctx context.Context) {
-	if err := d.opts.Host.Recover(ctx); err != nil {
-		d.opts.Log.WithError(err).Error("the state directory needs attention")
-	}
 	background := startTask(ctx, d.events.Run, d.tidyUp)
 	for ctx.Err() == nil {
 		d.mu.Lock()
@@ -280,12 +278,17 @@ func (d *Daemon) searched(e *entry) bool {
 	if !e.source.Synced() {
 		return false
 	}
-	err := e.source.Err()
-	if log := d.opts.Log.WithField("target", e.spec.Name); err != nil && !e.failing {
+	err, warnings, log := e.source.Err(), e.source.Warnings(), d.opts.Log.WithField("target", e.spec.Name)
+	for _, warning := range warnings {
+		if !slices.Contains(e.warned, warning) {
+			log.Warn(warning)
+		}
+	}
+	if err != nil && !e.failing {
 		log.WithError(err).Warn("cannot search for targets; those already known stay")
 	} else if err == nil && e.failing {
 		log.Info("the search for targets works again")
 	}
-	e.failing = err != nil
+	e.failing, e.warned = err != nil, warnings
 	return err == nil
 }

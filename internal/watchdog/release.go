@@ -111,6 +111,10 @@ func (r *release) target(ctx context.Context, t *targets.Target) {
 	// all its dependents, or a later level would go down just after the release.
 	involved := r.Target != "" || r.Dependent != ""
 	dependents = slices.DeleteFunc(dependents, func(d dependent) bool {
+		if d.onHost != nil && r.Host.CanHold() != nil {
+			r.tell(t.Name, "", fmt.Errorf("cannot see whether %s is held: give --state-dir (the packaged service uses /var/lib/blackwatch)", d.holdable))
+			return true
+		}
 		recorded, err := scaler.Inspect(ctx, d.holdable)
 		if involved = involved || recorded; err != nil {
 			r.tell(t.Name, "", fmt.Errorf("read %s: %w", d.holdable, err))
