@@ -67,6 +67,18 @@ func TestFleetWarnsOfManyNamespacesAndOutlivesForbiddenOnes(t *testing.T) {
 	}))
 }
 
+func TestFleetFindsTargetsAmongSecretsTooLargeForOneReply(t *testing.T) {
+	t.Parallel()
+	c := harness.Shared(t)
+	for i := range 14 {
+		fleetSecret(c, fmt.Sprint("large-", i), "fleet: a", map[string][]byte{"filler": make([]byte, 1<<20)})
+	}
+	kubeconfig := c.User().Kubeconfig(c.URL)
+	fleetPair(c, "one", "fleet: a", kubeconfig, kubeconfig)
+	d := harness.Start(t, fleetConfig(c, c.User(fleetReadsSecrets(c.Namespace)), "fleet", []string{c.Namespace}, ""))
+	d.WaitProbe("fleet/one", "apiserver", "Up")
+}
+
 func TestFleetSplitsBySelectorEachPartWithItsOwnLease(t *testing.T) {
 	t.Parallel()
 	c := harness.Shared(t)

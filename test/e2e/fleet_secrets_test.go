@@ -251,6 +251,12 @@ func TestFleetAnnotationIsSetAndPutBackExactly(t *testing.T) {
 	d.Restart()
 	harness.Eventually(t, are(first, true))
 
+	balancer.Set(controlplane.Refuse)
+	harness.Eventually(t, are(held, false))
+	harness.MustRun(t, "release", "--config", d.ConfigPath)
+	d.WaitDependent("fleet/one", "skip", "Overridden")
+	harness.Consistently(t, coreQuiet, are(first, false))
+
 	gardenerNoneRefused(t, c, manager)
 	for _, write := range c.Audit(manager, controlplane.Request.Write) {
 		if write.Resource == checks.Resource && !strings.Contains(string(write.Body), `"resourceVersion"`) {
