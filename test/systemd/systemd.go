@@ -23,7 +23,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
-// Inside is where units also find [Manager.Dir], even those that cannot see /tmp.
+// Inside is where the manager and its units find [Manager.Dir]. They cannot see the machine's /tmp.
 const Inside = "/run/test"
 
 // Sleeper is the [Service] section of a unit that runs until it is stopped.
@@ -88,12 +88,12 @@ func (m *Manager) Boot() {
 
 	// The network stays shared, so that a unit can reach the test's servers on loopback.
 	cmd := exec.Command("sh", "-ec", `echo $$ >"$1/cgroup.procs"
-exec unshare --mount --pid --cgroup --ipc --uts --fork --kill-child --mount-proc sh -c "$2"`, "sh", m.cgroup, bootScript)
+exec unshare --mount --pid --cgroup --ipc --uts --fork --kill-child --mount-proc sh -c "$2" sh "$3"`, "sh", m.cgroup, bootScript, m.Dir)
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + m.Dir, "XDG_RUNTIME_DIR=" + run,
+		"PATH=" + os.Getenv("PATH"), "HOME=" + Inside, "XDG_RUNTIME_DIR=" + Inside + "/run",
 		"XDG_CONFIG_HOME=" + Inside, "XDG_STATE_HOME=" + Inside,
-		"SYSTEMD_UNIT_PATH=" + filepath.Join(m.Dir, "units"),
-		"SYSTEMD_GENERATOR_PATH=" + empty, "SYSTEMD_ENVIRONMENT_GENERATOR_PATH=" + empty,
+		"SYSTEMD_UNIT_PATH=" + Inside + "/units",
+		"SYSTEMD_GENERATOR_PATH=" + Inside + "/empty", "SYSTEMD_ENVIRONMENT_GENERATOR_PATH=" + Inside + "/empty",
 		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + Inside + "/run/bus",
 	}
 	m.process, err = controlplane.StartProcess(cmd)
