@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 BINARY  := $(CURDIR)/bin/blackwatch
 
-.PHONY: build setup test demo bench lint clean
+.PHONY: build setup test demo bench soak lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/blackwatch
@@ -24,6 +24,10 @@ demo: build setup
 # For the flags: go run ./test/bench -h
 bench: build setup
 	@go run ./test/bench -binary '$(BINARY)' $(BENCHFLAGS)
+
+# Ten minutes of random faults. SOAKFLAGS='-duration 1m -seed N' shortens or repeats it.
+soak: build setup
+	@go run ./test/soak -binary '$(BINARY)' $(SOAKFLAGS)
 
 lint:
 	go vet ./...

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
+	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
 // A prober is the process being measured.
@@ -75,7 +74,7 @@ func (p *prober) peakMemory() (int64, error) {
 }
 
 func (p *prober) goroutines(ctx context.Context) (count int, err error) {
-	profile, err := p.pprof(ctx, "goroutine?debug=1")
+	profile, err := harness.FetchProfile(ctx, p.pprofAddress, "goroutine?debug=1")
 	if err != nil {
 		return 0, err
 	}
@@ -84,6 +83,8 @@ func (p *prober) goroutines(ctx context.Context) (count int, err error) {
 }
 
 func (p *prober) saveCPUProfile(ctx context.Context, dir, phase string, length time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, length+time.Minute)
+	defer cancel()
 	return p.saveProfile(ctx, dir, phase+"-cpu.pprof", fmt.Sprint("profile?seconds=", int(length.Seconds())))
 }
 
@@ -96,26 +97,9 @@ func (p *prober) saveProfile(ctx context.Context, dir, name, query string) error
 	if dir == "" {
 		return nil
 	}
-	profile, err := p.pprof(ctx, query)
+	profile, err := harness.FetchProfile(ctx, p.pprofAddress, query)
 	if err != nil {
 		return err
 	}
 	return errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(filepath.Join(dir, name), profile, 0o600))
-}
-
-func (p *prober) pprof(ctx context.Context, query string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.pprofAddress+"/debug/pprof/"+query, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true // or our own connection would count among its goroutines
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("get %s: %s", request.URL, response.Status)
-	}
-	return io.ReadAll(response.Body)
 }

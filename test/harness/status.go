@@ -66,23 +66,37 @@ func ParseStatus(data []byte) (Status, error) {
 
 // FetchStatus reads the status of the daemon at HOST:PORT.
 func FetchStatus(ctx context.Context, address string) (Status, error) {
-	code, body, err := get(ctx, address, "/status")
+	body, err := getOK(ctx, address, "/status")
 	if err != nil {
 		return Status{}, err
-	}
-	if code != http.StatusOK {
-		return Status{}, fmt.Errorf("/status: %d %s", code, body)
 	}
 	return ParseStatus(body)
 }
 
+// FetchProfile reads one of Go's profiles, such as "goroutine?debug=1", from a pprof server at HOST:PORT.
+func FetchProfile(ctx context.Context, address, query string) ([]byte, error) {
+	return getOK(ctx, address, "/debug/pprof/"+query)
+}
+
+func getOK(ctx context.Context, address, path string) ([]byte, error) {
+	code, body, err := get(ctx, address, path)
+	if err == nil && code != http.StatusOK {
+		return nil, fmt.Errorf("%s: %d %s", path, code, body)
+	}
+	return body, err
+}
+
 func get(ctx context.Context, address, path string) (code int, body []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, Patience)
+		defer cancel()
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
 	if err != nil {
 		return 0, nil, err
 	}
+	request.Close = true // an idle connection of ours would count among the daemon's goroutines
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, nil, err
