@@ -199,7 +199,7 @@ func (b *bypass) converge(ctx context.Context, c *configuration, r *round) {
 				r.lookAgainBy(due)
 			}
 		}
-		if s.listed || p.entry {
+		if s.listed {
 			r.show(name, p.standing, p.why)
 		}
 	}
@@ -266,14 +266,12 @@ func (b *bypass) publish(r *round) {
 }
 
 func (b *bypass) undo(ctx context.Context, until time.Time) error {
-	return b.clear(ctx, "released by hand", func(webhook string, have standing) standing {
-		switch {
-		case have == standing{} && !slices.Contains(b.names(), webhook):
+	return b.clear(ctx, releasedUntil(until), func(webhook string, have standing) standing {
+		switch listed := slices.Contains(b.names(), webhook); {
+		case !listed && !have.abandoned(b.Instance, time.Now()), have == standing{}:
 			return have
-		case until.IsZero():
+		case !listed, until.IsZero():
 			return standing{}
-		case have == standing{}:
-			return have
 		case have.Ended != "":
 			have.OffUntil = until
 			return have

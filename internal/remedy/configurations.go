@@ -99,7 +99,7 @@ func (c *configuration) standings() map[string]standing {
 type operation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
+	Value any    `json:"value"`
 }
 
 // patch returns the JSON patch that gives the configuration the wanted standings. Unlike a merge, it cannot reorder
@@ -112,16 +112,15 @@ func (c *configuration) patch(want map[string]standing) ([]byte, error) {
 		if r := want[w.Name].record; r != (record{}) {
 			records[w.Name] = r
 		}
-		path := fmt.Sprintf("/webhooks/%d/matchConditions", i)
-		switch at := slices.IndexFunc(w.MatchConditions, isBypass); {
-		case want[w.Name].entry == (at >= 0):
-		case at >= 0:
-			patch = append(patch, operation{"remove", fmt.Sprintf("%s/%d", path, at), nil})
-		case len(w.MatchConditions) == 0:
-			patch = append(patch, operation{"add", path, []registrationv1.MatchCondition{entry}})
-		default:
-			patch = append(patch, operation{"add", path + "/-", entry})
+		if want[w.Name].entry == slices.ContainsFunc(w.MatchConditions, isBypass) {
+			continue
 		}
+		conditions := slices.DeleteFunc(append([]registrationv1.MatchCondition{}, w.MatchConditions...), isBypass)
+		if want[w.Name].entry {
+			conditions = append(conditions, entry)
+		}
+		// The whole list, since a stale index would fail as an invalid patch before it could fail as a conflict.
+		patch = append(patch, operation{"add", fmt.Sprintf("/webhooks/%d/matchConditions", i), conditions})
 	}
 
 	annotations := map[string]string{}

@@ -88,16 +88,17 @@ type situation struct {
 }
 
 func (s situation) decide(have standing, o outage) plan {
-	mine := have.Owner == s.instance
 	cleared := standing{record: record{OffUntil: have.OffUntil}}
 	switch {
-	case !s.listed && mine:
+	case !s.listed && have.abandoned(s.instance, s.now):
 		return plan{standing: cleared, why: "webhookBypass no longer names it", closes: true}
+	case !s.listed:
+		return plan{standing: have}
 	case have.entry && !have.Since.IsZero() && !s.now.Before(s.expiry(have.record)):
 		// Even when blind, and whoever made it: the limit is a promise to the webhook's owner.
 		have.entry, have.Ended = false, expired
 		return plan{standing: have, why: expired.explain()}
-	case !s.listed, s.blind:
+	case s.blind:
 		return plan{standing: have}
 	case s.recovered(have):
 		return plan{standing: cleared, why: "the webhook answers again", closes: true}
@@ -141,6 +142,11 @@ func (s situation) begin(o outage) record {
 		since = s.now.UTC().Truncate(time.Millisecond)
 	}
 	return record{Owner: s.instance, Since: since, Expires: since.Add(s.maxDuration), Witness: cmp.Or(o.last.Witness, s.witness)}
+}
+
+// abandoned reports whether a bypass that our config does not cover is in nobody else's care.
+func (s standing) abandoned(instance string, now time.Time) bool {
+	return s.Owner == instance || s.entry && !s.Expires.IsZero() && now.Sub(s.Expires) >= foreignPatience
 }
 
 // expiry follows the maker's config, so that a reload can lengthen or shorten a bypass.

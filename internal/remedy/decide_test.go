@@ -55,6 +55,13 @@ func TestDecide(t *testing.T) {
 		"another's does not":               {given: func(s *situation) { s.listed = false }, have: theirs, want: theirs},
 		"an entry with no record is ours":  {given: dead, have: standing{entry: true}, want: standing{true, madeBy("me", 0)}},
 		"a revert keeps the first start":   {given: dead, outage: outage{last: standing{record: mine.record}, reverts: 1}, want: mine},
+		"an unlisted one is left to its maker at its end": {
+			given: func(s *situation) { s.listed = false },
+			have:  standing{true, madeBy("them", time.Hour)}, want: standing{true, madeBy("them", time.Hour)},
+		},
+		"and goes if its maker does not come": {
+			given: func(s *situation) { s.listed = false }, have: standing{true, madeBy("them", time.Hour+foreignPatience)},
+		},
 		"anyone's expires, even when blind": {
 			given: func(s *situation) { s.blind = true },
 			have:  standing{true, madeBy("them", time.Hour)}, want: standing{record: madeBy("them", time.Hour).ended(expired)},

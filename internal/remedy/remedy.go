@@ -114,7 +114,7 @@ func (r *Remedies) Status() (status report.Remedies) {
 	return status
 }
 
-// Undo removes the marks and bypasses of every instance, and records in their place that none is to come back
+// Undo removes the marks and bypasses that the spec covers, whoever made them, and records that none is to come back
 // for keepOff. With zero it removes such records too. It must not overlap with Run.
 func (r *Remedies) Undo(ctx context.Context, keepOff time.Duration) error {
 	var until time.Time
@@ -143,6 +143,13 @@ func (r *Remedies) Leave(ctx context.Context, next config.Target) error {
 		errs = append(errs, r.zombies.leave(ctx, next.Zombies))
 	}
 	return errors.Join(errs...)
+}
+
+func releasedUntil(until time.Time) string {
+	if until.IsZero() {
+		return "released by hand"
+	}
+	return "released by hand, and kept off until " + rfc3339(until)
 }
 
 func rfc3339(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -91,6 +91,8 @@ func (z *zombies) step(ctx, current context.Context, view zombieView) time.Durat
 	switch patience := time.Until(view.upSince.Add(foreignPatience)); {
 	case done.again:
 		wait = time.Second
+	case view.state == probe.Up && done.err != nil && done.standing > 0:
+		wait = z.interval
 	case view.state == probe.Black, done.err != nil:
 		wait = blackRounds * z.interval
 	case now.Sub(view.upSince) < foreignPatience:
@@ -221,7 +223,7 @@ func standingChange(o object, edits []condition) int {
 }
 
 func (z *zombies) undo(ctx context.Context, until time.Time) error {
-	return z.clear(ctx, "released by hand", func(o object) (edits []condition) {
+	return z.clear(ctx, releasedUntil(until), func(o object) (edits []condition) {
 		if o.owner != "" {
 			edits = append(edits, without(markType))
 		}

@@ -174,15 +174,19 @@ func TestReleaseTakesABypassOff(t *testing.T) {
 	d := r.start(remedyRenewalProbe + remedyBypass)
 	harness.Eventually(t, r.bypassed)
 
-	r.release(d, "1h")
+	other := harness.File(t, "other.yaml", r.config(remedyRenewalProbe+strings.Replace(remedyBypass, "$WEBHOOK", "other.example.com", 1)))
+	r.release(other, "1h")
+	harness.Must(t, r.bypassed())
+
+	r.release(d.ConfigPath, "1h")
 	remedyWaitAction(d, "bypass", "withheld", "keeps the bypass off until")
 	harness.Consistently(t, remedyQuiet, r.closed)
 
-	r.release(d, "1s")
+	r.release(d.ConfigPath, "1s")
 	harness.Eventually(t, r.bypassed)
 	d.Stop()
 	harness.Must(t, r.bypassed())
-	r.release(d, "0")
+	r.release(d.ConfigPath, "0")
 	harness.Must(t, r.untouched())
 }
 

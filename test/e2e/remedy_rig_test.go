@@ -59,9 +59,9 @@ func (r *remedyRig) start(text string, args ...string) *harness.Daemon {
 	return harness.Start(r.t, r.config(text), append(args, "--state-dir", r.t.TempDir())...)
 }
 
-func (r *remedyRig) release(d *harness.Daemon, keepOff string) {
+func (r *remedyRig) release(configPath, keepOff string) {
 	r.t.Helper()
-	if result := harness.Run(r.t, "release", "--config", d.ConfigPath, "--for", keepOff); result.Code != 0 {
+	if result := harness.Run(r.t, "release", "--config", configPath, "--for", keepOff); result.Code != 0 {
 		r.t.Fatalf("release exited with %d: %s%s", result.Code, result.Stdout, result.Stderr)
 	}
 }

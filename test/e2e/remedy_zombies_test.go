@@ -156,17 +156,17 @@ func TestReleaseTakesZombieMarksOff(t *testing.T) {
 	controller.Pause()
 	harness.Eventually(t, r.marks(4))
 
-	r.release(d, "1h")
+	r.release(d.ConfigPath, "1h")
 	r.Deployment("latecomer", 1)
 	before["deployments/latecomer"] = nil
 	remedyWaitAction(d, "mark", "withheld", "keeps zombie marks off until")
 	harness.Consistently(t, remedyQuiet, r.marks(0))
 
-	r.release(d, "1s")
+	r.release(d.ConfigPath, "1s")
 	harness.Eventually(t, r.marks(5))
 	d.Stop()
-	r.release(d, "1h")
-	r.release(d, "0")
+	r.release(d.ConfigPath, "1h")
+	r.release(d.ConfigPath, "0")
 	harness.Must(t, r.conditionsAre(before)())
 }
 
