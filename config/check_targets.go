@@ -196,6 +196,10 @@ func (c *checker) discover(at key, d *Discover) {
 		literal(at.field("namespaces").index(i), name)
 	}
 	c.namespaces(at.field("namespaces"), d.Namespaces)
+	const manyNamespaces = 50
+	if n := len(d.Namespaces); n > manyNamespaces {
+		c.warn(at.field("namespaces"), "%d namespaces are listed, and each costs the apiserver its own watches; leave the key out and use a selector", n)
+	}
 }
 
 func (c *checker) window(at key, w Window) {

@@ -134,6 +134,17 @@ func TestDiscoveryImpliesAManagementCluster(t *testing.T) {
 	wantEqual(t, "atStart", *services.Dependents[0].Restart.AtStart, true)
 }
 
+func TestALongListOfNamespacesGetsAWarning(t *testing.T) {
+	for count, want := range map[int]int{50: 0, 51: 1} {
+		var names []string
+		for i := range count {
+			names = append(names, "n"+strconv.Itoa(i))
+		}
+		text := strings.Replace(readText(t, examples+"services.yaml"), "[postgres]}", "[postgres], namespaces: ["+strings.Join(names, ",")+"]}", 1)
+		wantEqual(t, "warnings for "+strconv.Itoa(count), len(parse(t, text).Warnings), want)
+	}
+}
+
 func TestExamplesLoadWithoutAWarning(t *testing.T) {
 	for _, path := range glob(t, examples+"*.yaml") {
 		if cfg, err := Load(path); err != nil {
