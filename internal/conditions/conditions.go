@@ -121,7 +121,7 @@ func (t *Tracker) look(d definition, verdicts []verdict.Verdict, life verdict.Li
 	case len(black) > 0:
 		return report.Condition{Status: statusFalse, Reason: failureReason(black[0]), Message: describe(black)}
 	case len(unknown) > 0:
-		return report.Condition{Status: statusUnknown, Reason: "ConditionCheckError", Message: describe(unknown)}
+		return report.Condition{Status: statusUnknown, Reason: unknownReason(unknown[0]), Message: describe(unknown)}
 	case len(degraded) > 0:
 		return report.Condition{Status: statusTrue, Reason: d.success, Message: describe(degraded)}
 	case len(byState[probe.Up]) > 0:
@@ -148,6 +148,14 @@ func failureReason(v verdict.Verdict) string {
 		return "TooManyExpiredNodeLeases"
 	}
 	return v.Reason
+}
+
+// unknownReason tells a report that has gone stale from a check that could not be made.
+func unknownReason(v verdict.Verdict) string {
+	if strings.HasSuffix(v.Reason, "OutdatedHealthCheckReport") {
+		return v.Reason
+	}
+	return "ConditionCheckError"
 }
 
 func describe(verdicts []verdict.Verdict) string {
