@@ -99,6 +99,9 @@ func (p *page) target(target report.Target) {
 // fault gives advice for a root cause only: mending its symptoms would be time lost.
 func (p *page) fault(f, cause *fault) {
 	short, a := headline(f.Probe), advise(f.Probe)
+	if f.Kind == "nodeLeases" {
+		short = f.Message // the rest is a few nodes' names, which are no cause
+	}
 	p.check(f.Probe, short)
 	var causes []string
 	if cause != nil {
@@ -106,7 +109,7 @@ func (p *page) fault(f, cause *fault) {
 	}
 	// Under a webhook, a refused renewal would only name it again.
 	if f.Message != short && (cause == nil || f.Kind != "leaseRenewal") {
-		causes = append(causes, splitCulprits(f.Probe)...)
+		causes = append(causes, particulars(f.Probe)...)
 	}
 	if len(causes) == 0 {
 		causes = append(causes, "no other check explains it")
@@ -124,10 +127,10 @@ func (p *page) fault(f, cause *fault) {
 	}
 }
 
-// splitCulprits gives a line to each of several culprits.
-func splitCulprits(check report.Probe) []string {
+// particulars returns what the headline leaves out, with a line for each of several culprits.
+func particulars(check report.Probe) []string {
 	if len(check.Culprits) < 2 || check.Kind == "apiserver" {
-		return []string{check.Message}
+		return []string{strings.TrimPrefix(check.Message, headline(check)+": ")}
 	}
 	return strings.Split(check.Message, "; ")
 }

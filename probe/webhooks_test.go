@@ -1,0 +1,47 @@
+package probe
+
+import (
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
+)
+
+func TestWebhooksVerdictWhenSomeAreOutOfSight(t *testing.T) {
+	obstacle := func(code int32, message string) *admission.ReadError {
+		return &admission.ReadError{Need: "create pods", Err: &apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Message: message}}}
+	}
+	var (
+		denied     = obstacle(403, `pods is forbidden: User "u" cannot create`)
+		alive      = admission.Finding{Hook: &admission.Hook{Name: "alive"}, Health: admission.Alive}
+		dead       = admission.Finding{Hook: &admission.Hook{Name: "dead"}, Health: admission.Broken}
+		deadOpen   = admission.Finding{Hook: &admission.Hook{Name: "open", FailOpen: true}, Health: admission.Broken}
+		suspect    = admission.Finding{Hook: &admission.Hook{Name: "suspect", FailOpen: true}, Health: admission.Suspect}
+		deleteOnly = admission.Finding{Hook: &admission.Hook{Name: "x"}}
+		notGranted = admission.Finding{Hook: &admission.Hook{Name: "x"}, Obstacle: denied}
+		throttled  = admission.Finding{Hook: &admission.Hook{Name: "x"}, Obstacle: obstacle(429, "")}
+	)
+	of := func(findings ...admission.Finding) admission.Survey { return admission.Survey{Findings: findings} }
+	for name, tc := range map[string]struct {
+		probe  webhooks
+		survey admission.Survey
+		state  State
+		reason string
+	}{
+		"no safe request must not block a release": {webhooks{}, of(deleteOnly), Up, "WebhooksNotExercised"},
+		"nor must one missing grant":               {webhooks{}, of(alive, notGranted), Up, "WebhooksNotExercised"},
+		"no grant at all":                          {webhooks{}, of(notGranted), Unknown, "NotPermitted"},
+		"a culprit that we can no longer try":      {webhooks{blamed: []string{"x"}}, of(alive, notGranted), Unknown, "NotPermitted"},
+		"throttling is no recovery":                {webhooks{}, of(deadOpen, throttled), Unknown, "Throttled"},
+		"nor does it hide a dead one":              {webhooks{}, of(throttled, dead), Black, "WebhookFailing"},
+		"one of two hangs":                         {webhooks{}, of(suspect, suspect), Degraded, "WebhookTimeout"},
+		"a named one was deleted":                  {webhooks{names: []string{"x"}}, of(), Up, "NoWebhooks"},
+		"a named one may be a conversion webhook":  {webhooks{names: []string{"x"}}, admission.Survey{NoDefinitions: denied}, Unknown, "NotPermitted"},
+	} {
+		if got := tc.probe.judge(tc.survey); got.State != tc.state || got.Reason != tc.reason {
+			t.Errorf("%s: %s %s, want %s %s", name, got.State, got.Reason, tc.state, tc.reason)
+		}
+	}
+}
