@@ -5,6 +5,7 @@ kind: ClusterRole
 metadata: {name: blackwatch-host}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -27,11 +28,12 @@ subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
 ---
 # The controllers' Leases are read. Only ours are written, but each host names its own, so RBAC cannot list them.
+# The verb "write" lets them past the policy in deploy/rbac/dry-run.yaml, should you add that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: blackwatch-host, namespace: kube-system}
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, patch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, write]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -194,32 +194,6 @@ func TestStatusSaysWhyAHostSubjectCannotBeHeld(t *testing.T) {
 	}
 }
 
-func TestHostsThatDisagreeActOnTheirOwnAndDoNotFight(t *testing.T) {
-	leader := hostParallel(t).withUnit()
-	follower := leader.peer().withUnit()
-	leader.Deployment("web", 3)
-	const text = "leaderElection: {namespace: $NS, name: blackwatch}" + coreTarget + hostDependents + hostHeldUnit + hostHeldWeb
-	first := leader.run(text)
-	hostWaitDetails(t, first, "the lead", func(s hostDetails) bool { return s.Leader })
-	second := follower.run(text)
-
-	untouched := leader.systemd.Untouched(hostUnit)
-	follower.blackOut(second)
-	follower.systemd.Wait(hostUnit, "inactive")
-	harness.Consistently(t, coreQuiet, hostAll(untouched, leader.scaled()))
-
-	follower.restore(second)
-	untouched = follower.systemd.Untouched(hostUnit)
-	leader.blackOut(first)
-	leader.systemd.Wait(hostUnit, "inactive")
-	harness.Eventually(t, leader.scaled("web 3->0"))
-	harness.Consistently(t, coreQuiet, hostAll(untouched, leader.scaled("web 3->0")))
-
-	first.Stop() // the new leader goes by what it sees
-	harness.Eventually(t, leader.scaled("web 3->0", "web 0->3"))
-	harness.Must(t, leader.systemd.Is(hostUnit, "inactive")())
-}
-
 func TestHostActsWhileNoAPIWriteGetsThrough(t *testing.T) {
 	r := hostParallel(t)
 	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -42,7 +41,7 @@ func TestWedgedUnitIsNotRestartedBehindADeadWebhook(t *testing.T) {
 	entry := webhook.Validating(r.Namespace+".example.com", controlplane.WebhookRule("CREATE UPDATE", "coordination.k8s.io", "leases"))
 	// Other tests renew Leases in kube-system too, so the webhook goes by who is asking.
 	entry.NamespaceSelector = &metav1.LabelSelector{}
-	entry.MatchConditions = []registrationv1.MatchCondition{{Name: "ours", Expression: fmt.Sprintf("request.userInfo.username == %q", r.user.Name)}}
+	entry.MatchConditions = []registrationv1.MatchCondition{r.ownRequests()}
 	r.Register(entry)
 	d := r.run(coreTarget + hostControllerProbes + hostDependents + hostWedgedUnit)
 

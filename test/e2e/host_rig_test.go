@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 	"github.com/blackwatch-dev/blackwatch/test/systemd"
 )
@@ -110,6 +112,11 @@ func hostOnlyFile(manifest, name, content string) error {
 		return fmt.Errorf("%s = %q, want %q", name, got, content)
 	}
 	return err
+}
+
+// ownRequests confines a webhook to the requests of the host's daemon.
+func (r *hostRig) ownRequests() registrationv1.MatchCondition {
+	return registrationv1.MatchCondition{Name: "ours", Expression: fmt.Sprintf("request.userInfo.username == %q", r.user.Name)}
 }
 
 func (r *hostRig) records() []string {
