@@ -14,12 +14,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
-const (
-	// manyNamespaces is where a list of namespaces begins to cost the apiserver much more than all of them.
-	manyNamespaces = 50
-	// linger keeps a target and its state while the Secret or EndpointSlice that it was found by is replaced.
-	linger = 5 * time.Second
-)
+// linger keeps a target and its state while the Secret or EndpointSlice that it was found by is replaced.
+const linger = 5 * time.Second
 
 var errNoManagement = errors.New("the config has no management cluster to look in")
 
@@ -116,10 +112,6 @@ func (s *source) refresh(now time.Time) (lingering bool) {
 		targets = make([]*Target, 0, len(s.members))
 		for _, id := range slices.Sorted(maps.Keys(s.members)) {
 			targets = append(targets, s.members[id].Target)
-		}
-		if n := len(s.entry.Discover.Namespaces); n > manyNamespaces {
-			warnings = append(warnings, fmt.Sprintf("%d namespaces are listed, and each costs the apiserver its own watches "+
-				"(%d for discovery alone): leave namespaces out and use a selector", n, len(s.watches)))
 		}
 	}
 	s.mu.Lock()

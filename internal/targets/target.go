@@ -49,7 +49,7 @@ type Source interface {
 	Targets() []*Target
 	// Err says why the search fails.
 	Err() error
-	// Warnings name objects that were passed over, and settings that cost more than they should.
+	// Warnings name objects that were passed over.
 	Warnings() []string
 }
 
