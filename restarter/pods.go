@@ -21,8 +21,11 @@ import (
 // writeTimeout outlasts a hanging webhook, so that the error names it.
 const writeTimeout = 35 * time.Second
 
-// errNotMade marks a failed restart that is safe to try again, since it cannot be made twice.
-var errNotMade = errors.New("will try again")
+var (
+	// errNotMade marks a failed restart that is safe to try again, since it cannot be made twice.
+	errNotMade = errors.New("will try again")
+	errGone    = errors.New("it has been replaced meanwhile")
+)
 
 // Pods returns the Subject for pods that are restarted by deleting those in CrashLoopBackOff.
 // It never deletes a pod that nothing would replace.
@@ -92,8 +95,11 @@ func (p *pods) delete(ctx context.Context, name, uid string) error {
 	defer cancel()
 	// A StatefulSet reuses names: without the UID this could delete a healthy successor.
 	err := p.conn.Client().CoreV1().Pods(p.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(uid))
-	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+	switch {
+	case err == nil:
 		return nil
+	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
+		return errGone
 	}
 	return fmt.Errorf("%w; %w", err, errNotMade)
 }

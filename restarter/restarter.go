@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -180,8 +181,10 @@ func (r *Restarter) pass(ctx context.Context, o *occasion) {
 	}
 	r.mu.Unlock()
 
+	looked := time.Now()
 	for _, c := range candidates {
-		if r.due() != o || ctx.Err() != nil {
+		// Behind slow restarts, what was seen of the others has gone stale.
+		if r.due() != o || ctx.Err() != nil || time.Since(looked) > slowestPoll {
 			return
 		}
 		if !c.Healthy {
@@ -200,13 +203,16 @@ func (r *Restarter) consider(ctx context.Context, o *occasion, c Candidate, all 
 	withheld := r.order.Withheld
 	r.mu.Unlock()
 	refuse := func(why string) {
-		r.tellOnce(o, c.ID+why, "Normal", Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %s", c.Name, why)})
+		// What follows a colon quotes a probe, whose counts and ages change from round to round.
+		gist, _, _ := strings.Cut(why, ": ")
+		r.tellOnce(o, c.ID+gist, "Normal", Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %s", c.Name, why)})
 	}
 	round, begun := o.rounds[c.Group]
 	sibling := round[c.ID]
 	switch {
 	case begun && !sibling && r.spec.When == config.WhenRecovered:
-		if _, restarted := round[c.ID]; !restarted {
+		// A workload that we rolled is its own successor, and is not known to be failing.
+		if _, restarted := round[c.ID]; !restarted && c.LastRestart.IsZero() {
 			refuse("it replaces one that was restarted after this recovery, so it fails for reasons of its own")
 		}
 		return
@@ -241,7 +247,9 @@ func (r *Restarter) restart(ctx context.Context, o *occasion, c Candidate) {
 	event := Event{Message: fmt.Sprintf("restarted %s because %s", c.Name, o.why)}
 	if r.opts.DryRun {
 		event = Event{Withheld: true, Message: fmt.Sprintf("dry run: would restart %s because %s", c.Name, o.why)}
-	} else if err := c.Restart(ctx); err != nil {
+	} else if err := c.Restart(ctx); errors.Is(err, errGone) {
+		event = Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %v", c.Name, err)}
+	} else if err != nil {
 		// One that provably changed nothing keeps its place in the round. Any other has been paid for.
 		o.rounds[c.Group][c.ID] = errors.Is(err, errNotMade)
 		r.tellOnce(o, c.ID+"failed", "Failed", Event{Err: err, Message: fmt.Sprintf("cannot restart %s: %v", c.Name, err)})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
@@ -31,6 +32,7 @@ type workload struct {
 // rollable is the part of a workload that is read, and also the shape of the patch.
 type rollable struct {
 	Metadata struct {
+		UID             string            `json:"uid,omitempty"`
 		ResourceVersion string            `json:"resourceVersion"`
 		Annotations     map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
@@ -64,7 +66,7 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 		return nil, err
 	}
 
-	c := Candidate{Name: w.String(), ID: w.String(), Group: w.conn.Address() + " " + w.String()}
+	c := Candidate{Name: w.String(), ID: w.String(), Group: w.String() + " " + object.Metadata.UID}
 	c.Restart = func(ctx context.Context) error { return w.roll(ctx, path, object.Metadata.ResourceVersion) }
 	_, marked := object.Metadata.Annotations[marks.Meltdown]
 	ignored, _ := strconv.ParseBool(object.Metadata.Annotations[marks.IgnoreScaling])
@@ -82,7 +84,10 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 		c.Refusal = "it has no spec.template to roll"
 	default:
 		// This makes the cooldown hold across instances, and after a restart by hand.
-		c.LastRestart, _ = time.Parse(time.RFC3339, object.Spec.Template.Metadata.Annotations[restartedAt])
+		stamp := object.Spec.Template.Metadata.Annotations[restartedAt]
+		c.LastRestart, _ = time.Parse(time.RFC3339, stamp)
+		// Once anyone has rolled it, it is its own successor, and no longer owed a retry.
+		c.ID += " " + stamp
 	}
 	return []Candidate{c}, nil
 }
@@ -94,8 +99,7 @@ func (w *workload) roll(ctx context.Context, path, resourceVersion string) error
 	patch.Metadata.ResourceVersion, patch.Spec.Template = resourceVersion, &podTemplate{}
 	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: time.Now().UTC().Format(time.RFC3339Nano)}
 	_, err := kube.MergePatch(ctx, w.conn, path, patch)
-	// After a timeout the patch may have been made.
-	if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsTimeout(err) {
+	if admission.Refused(err) {
 		return fmt.Errorf("%w; %w", err, errNotMade)
 	}
 	return err

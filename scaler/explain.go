@@ -40,7 +40,7 @@ func (w *worker) rest(p plan, order Order) time.Duration {
 	case order.Want != Down || status.State == Held || status.State == Holding || status.State == Missing && w.Optional:
 		w.told = ""
 	default:
-		w.tellOnce(Event{Action: string(hold), Withheld: true, Message: fmt.Sprintf("not holding %s: %s", w.Subject, status.Message)})
+		w.tellOnce(string(status.State), Event{Action: string(hold), Withheld: true, Message: fmt.Sprintf("not holding %s: %s", w.Subject, status.Message)})
 	}
 
 	pause := calmPoll
@@ -71,7 +71,7 @@ func (w *worker) withhold(p plan, order Order, refusal string) {
 	status := p.status(order)
 	status.Message = fmt.Sprintf("%s: would %s %s because %s", refusal, p.main.verb, w.Subject, p.main.why)
 	w.setStatus(status)
-	w.tellOnce(Event{Action: string(p.main.verb), Withheld: true, Message: status.Message})
+	w.tellOnce(refusal, Event{Action: string(p.main.verb), Withheld: true, Message: status.Message})
 }
 
 // lookFailed keeps a hold on show while the subject cannot be read and there is nothing to do to it.
@@ -83,10 +83,10 @@ func (w *worker) lookFailed(order Order, err error) {
 	case order.Want == Keep || order.Want == Down && held:
 	case order.Want == Down:
 		status.State = Failed
-		w.tellOnce(Event{Action: string(hold), Message: status.Message, Err: err})
+		w.tellOnce("unreadable", Event{Action: string(hold), Message: status.Message, Err: err})
 	case held:
 		status.State = Failed
-		w.tellOnce(Event{Action: string(release), Message: status.Message, Err: err})
+		w.tellOnce("unreadable", Event{Action: string(release), Message: status.Message, Err: err})
 	default:
 		status.State = Failed
 	}
@@ -110,13 +110,9 @@ func (w *worker) tell(event Event) {
 	}
 }
 
-// tellOnce drops repeats of a failure or refusal. Errors are not compared by text, which holds port numbers.
-func (w *worker) tellOnce(event Event) {
-	key := event.Action + event.Message
-	if event.Err != nil {
-		key = event.Action
-	}
-	if w.told != key {
+// tellOnce drops repeats of a failure or refusal. They are compared by gist, since messages hold ages and port numbers.
+func (w *worker) tellOnce(gist string, event Event) {
+	if key := event.Action + " " + gist; w.told != key {
 		w.told = key
 		w.tell(event)
 	}

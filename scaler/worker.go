@@ -143,7 +143,7 @@ func (w *worker) converge(pass context.Context, order Order) time.Duration {
 		default:
 			message := fmt.Sprintf("cannot %s %s: %v", p.main.verb, w.Subject, err)
 			w.setStatus(Status{State: Failed, Message: message, HeldSince: p.status(order).HeldSince})
-			w.tellOnce(Event{Action: string(p.main.verb), Message: message, Err: err})
+			w.tellOnce("failed", Event{Action: string(p.main.verb), Message: message, Err: err})
 			return alertPoll
 		}
 	}

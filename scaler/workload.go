@@ -17,6 +17,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
+var errNoObject = errors.New("the reply is not an object")
+
 // Workload returns the Subject for an object with a /scale subresource, which is held at zero replicas.
 func Workload(cluster *rest.Config, spec config.Workload) Watcher {
 	w := &workload{conn: kube.For(cluster), spec: spec}
@@ -130,7 +132,7 @@ func readWorkload(raw []byte, scale *autoscalingv1.Scale) (workloadState, error)
 	}
 	// A custom resource may give these names other types.
 	if err := json.Unmarshal(raw, &object); err != nil && scale == nil || object.Metadata.ResourceVersion == "" {
-		return workloadState{}, errors.Join(errors.New("the reply is not an object"), err)
+		return workloadState{}, errors.Join(errNoObject, err)
 	}
 	meta, status := object.Metadata, object.Status
 	state := workloadState{resourceVersion: meta.ResourceVersion, replicas: object.Spec.Replicas}

@@ -38,7 +38,21 @@ func (o *workloadObject) Hold(ctx context.Context, hold Hold) error {
 	if err := o.patch(ctx, "", edits, nil); err != nil {
 		return err
 	}
-	return o.patch(ctx, "/scale", nil, new(int32(0)))
+	err := o.patch(ctx, "/scale", nil, new(int32(0)))
+	if admission.Refused(err) {
+		o.retract(ctx, hold)
+	}
+	return err
+}
+
+// retract takes back the record of a hold that was not made, or its owner's zero would later pass for ours.
+func (o *workloadObject) retract(ctx context.Context, hold Hold) {
+	objects, _ := o.read(ctx)
+	for _, object := range objects {
+		if found := object.Facts().Hold; found != nil && found.Owner == hold.Owner && found.Since.Equal(hold.Since) {
+			_ = object.Forget(ctx) // the caller reports the failure that matters
+		}
+	}
 }
 
 func (o *workloadObject) Release(ctx context.Context, override *Override) error {
@@ -51,7 +65,10 @@ func (o *workloadObject) Release(ctx context.Context, override *Override) error 
 		err := o.patch(ctx, "", edits, &o.before)
 		// A dead webhook on all resources usually spares subresources. Without an override to record first,
 		// the workload can run again now and lose its annotations later.
-		if _, blocked := admission.FailedCall(err); blocked && override == nil && o.patch(ctx, "/scale", nil, &o.before) == nil {
+		switch _, blocked := admission.FailedCall(err); {
+		case blocked && override != nil:
+			return fmt.Errorf("%w; with the daemon stopped, `release --for 0` can go through /scale", err)
+		case blocked && o.patch(ctx, "/scale", nil, &o.before) == nil:
 			return fmt.Errorf("it is back at %d replicas, but its annotations remain: %w", o.before, err)
 		}
 		return err
@@ -104,9 +121,12 @@ func (o *workloadObject) patch(ctx context.Context, subresource string, edits an
 	var written struct {
 		Metadata struct{ ResourceVersion string }
 	}
-	err = json.Unmarshal(raw, &written)
+	// Without a version the next write would have no precondition.
+	if json.Unmarshal(raw, &written) != nil || written.Metadata.ResourceVersion == "" {
+		return errNoObject
+	}
 	o.resourceVersion = written.Metadata.ResourceVersion
-	return err
+	return nil
 }
 
 // jsonText returns a record as an annotation's value, or nil for no record.

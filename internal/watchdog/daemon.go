@@ -64,6 +64,8 @@ type Daemon struct {
 	// departed are runners that a reload stopped, whose holds may have to be released.
 	departed []*runner
 	orphans  []report.Orphan
+	// stopTidying cancels the pass of tidyUp that is under way, whose idea of the config a reload outdates.
+	stopTidying context.CancelFunc
 }
 
 // An entry is one of the config's targets, and the source of the targets that it stands for.
@@ -81,7 +83,7 @@ func New(cfg *config.Config, opts Options) *Daemon {
 	d := &Daemon{
 		opts: opts, identity: opts.Host.Instance(), ledger: opts.Host.Ledger(), events: report.NewEvents(),
 		grants: grants{known: map[grantKey]grant{}}, wake: newSignal(), tidy: newSignal(),
-		config: &config.Config{}, next: cfg, runners: map[*targets.Target]*runner{},
+		config: &config.Config{}, next: cfg, runners: map[*targets.Target]*runner{}, stopTidying: func() {},
 	}
 	if !opts.UniqueInstance {
 		d.identity += "_" + rand.Text()[:8]
@@ -161,6 +163,7 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config) {
 	d.mu.Lock()
 	d.config, d.management, d.entries, d.settled = cfg, management, entries, false
 	d.departed = append(d.departed, departed...)
+	d.stopTidying()
 	if !d.loading.LoadedAt.IsZero() {
 		d.loading.Reloads++
 		d.opts.Log.Info("reloaded the config")
@@ -263,7 +266,7 @@ func (d *Daemon) syncRunners(ctx context.Context) {
 	stopTasks(stale...)
 
 	d.mu.Lock()
-	if settled && (!d.settled || len(stale) > 0) {
+	if len(stale) > 0 || settled && !d.settled {
 		d.tidy.raise()
 	}
 	d.runners, d.settled = runners, settled

@@ -17,48 +17,67 @@ import (
 const (
 	// Orphans arise at a start, a reload or when a target goes, and each causes a search.
 	orphanRecheck, orphanFollowUp = 30 * time.Minute, 15 * time.Second
-	departureRetry                = 2 * time.Second
 )
 
 // tidyUp releases what a reload has dropped from the config, and reports the holds that nothing covers.
 func (d *Daemon) tidyUp(ctx context.Context) {
-	for pause := orphanRecheck; ; {
-		if d.tidy.wait(ctx, pause); ctx.Err() != nil {
-			return
-		}
-		d.mu.Lock()
-		settled, runners, departed := d.settled, d.runners, d.departed
-		search := orphanSearch{config: d.config, host: d.opts.Host, management: d.management, covered: coverage{}}
-		d.mu.Unlock()
-		// While some targets are unknown, every hold of theirs would look uncovered.
-		if !settled {
-			continue
-		}
-		specs := map[string]config.Target{}
-		for t, r := range runners {
-			search.targets, specs[t.Name] = append(search.targets, t), t.Spec
-			search.covered.add(r.dependents)
-		}
+	for pause := orphanRecheck; ctx.Err() == nil; {
+		d.tidy.wait(ctx, pause)
+		pause = d.tidyOnce(ctx)
+	}
+}
 
-		var (
-			unfinished []*runner
-			orphans    []report.Orphan
-		)
-		for _, r := range departed {
-			if stuck := r.depart(ctx, search.covered, specs[r.target.Name]); len(stuck) > 0 {
-				unfinished, orphans = append(unfinished, r), append(orphans, stuck...)
-			}
-		}
-		d.mu.Lock()
-		d.departed = append(unfinished, d.departed[len(departed):]...)
-		d.mu.Unlock()
+func (d *Daemon) tidyOnce(ctx context.Context) (pause time.Duration) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	d.mu.Lock()
+	settled, runners, departed := d.settled, d.runners, d.departed
+	search := orphanSearch{config: d.config, host: d.opts.Host, management: d.management, covered: coverage{}}
+	d.stopTidying = cancel
+	d.mu.Unlock()
 
-		pause = departureRetry
-		if len(unfinished) == 0 {
-			orphans, pause = d.findOrphans(ctx, search)
+	specs := map[string]config.Target{}
+	for t, r := range runners {
+		// Between a reload and the next sync, the runners are those of the old config.
+		if slices.Contains(departed, r) {
+			return orphanFollowUp
 		}
+		search.targets, specs[t.Name] = append(search.targets, t), t.Spec
+		search.covered.add(r.dependents)
+	}
+	var (
+		unfinished []*runner
+		orphans    []report.Orphan
+	)
+	for _, r := range departed {
+		// While a search for targets is incomplete, every hold that it would find looks uncovered.
+		if !settled && r.target.Spec.Discover != nil {
+			unfinished = append(unfinished, r)
+		} else if stuck := r.depart(ctx, search.covered, specs[r.target.Name]); len(stuck) > 0 || ctx.Err() != nil {
+			unfinished, orphans = append(unfinished, r), append(orphans, stuck...)
+		}
+	}
+	d.mu.Lock()
+	d.departed = append(unfinished, d.departed[len(departed):]...)
+	known := d.orphans
+	d.mu.Unlock()
+
+	pause = orphanRecheck
+	if settled && ctx.Err() == nil {
+		known, pause = d.findOrphans(ctx, search)
+	}
+	for _, o := range known {
+		if !slices.ContainsFunc(orphans, func(stuck report.Orphan) bool { return stuck.Subject == o.Subject }) {
+			orphans = append(orphans, o)
+		}
+	}
+	if ctx.Err() == nil {
 		d.setOrphans(orphans)
 	}
+	if len(unfinished) > 0 {
+		return orphanFollowUp
+	}
+	return pause
 }
 
 // depart releases a stopped runner's holds that the new config does not cover, and returns those it could not.

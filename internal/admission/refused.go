@@ -1,0 +1,16 @@
+package admission
+
+import (
+	"errors"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// Refused reports whether err proves that a write was not made. A timeout or a 5xx can follow one that was.
+func Refused(err error) bool {
+	_, failedCall := FailedCall(err)
+	_, denied := Denial(err)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	return failedCall || denied || answered && status.ErrStatus.Code < http.StatusInternalServerError
+}
