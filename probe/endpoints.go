@@ -69,18 +69,14 @@ func (p *endpoints) Probe(ctx context.Context) Result {
 }
 
 func (p *endpoints) count(ctx context.Context) (endpointCount, error) {
-	if p.fleetWide != nil {
-		select {
-		case <-p.fleetWide.Tried():
-		case <-ctx.Done():
-		}
+	if p.fleetWide != nil && p.fleetWide.Usable(ctx) {
 		var watched endpointCount
 		for _, slice := range p.fleetWide.List(p.query.Namespace) {
 			watched.ready, watched.all = watched.ready+slice.ready, watched.all+slice.all
 		}
 		// Only a consistent read may turn the probe Black.
-		if err := p.fleetWide.Err(); err != nil || watched.ready > 0 || p.black {
-			return watched, err
+		if watched.ready > 0 || p.black {
+			return watched, nil
 		}
 		ctx = kube.Urgent(ctx)
 	}

@@ -3,12 +3,13 @@ package probe
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/url"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
@@ -32,13 +33,13 @@ type RenewalOptions struct {
 
 // LeaseRenewal asks whether a Lease can be renewed now, and fast enough for a controller to keep its own.
 func LeaseRenewal(cluster *rest.Config, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
-	return &leaseRenewal{leases: kube.For(cluster).Client().CoordinationV1().Leases(spec.Namespace), spec: spec, opts: opts}
+	return &leaseRenewal{conn: kube.For(cluster), spec: spec, opts: opts}
 }
 
 type leaseRenewal struct {
-	leases coordinationclient.LeaseInterface
-	spec   config.LeaseRenewalProbe
-	opts   RenewalOptions
+	conn *kube.Connection
+	spec config.LeaseRenewalProbe
+	opts RenewalOptions
 }
 
 // write is the outcome of one write, or of the read that it needed.
@@ -81,27 +82,22 @@ func (p *leaseRenewal) create(ctx context.Context) write {
 		ObjectMeta: metav1.ObjectMeta{Name: p.opts.Lease, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &p.opts.Lease},
 	}
-	return timed(ctx, "create", func(ctx context.Context) error {
-		_, err := p.leases.Create(ctx, lease, metav1.CreateOptions{DryRun: dryRunIf(p.opts.DryRun)})
-		return err
-	})
+	return p.send(ctx, "create", kube.Request{Method: http.MethodPost, Path: kube.Leases.Path(p.spec.Namespace)}, lease, p.opts.DryRun)
 }
 
 func (p *leaseRenewal) renew(ctx context.Context, name string, dryRun bool) (w write) {
+	path := kube.Leases.Path(p.spec.Namespace, name)
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) && w.took <= p.spec.Budget }
 	_ = retry.OnError(retry.DefaultRetry, lostRace, func() error {
 		readCtx, cancel := context.WithTimeout(ctx, p.opts.ReadTimeout)
 		defer cancel()
-		lease, err := p.leases.Get(readCtx, name, metav1.GetOptions{})
+		lease, err := kube.Get[coordinationv1.Lease](readCtx, p.conn, path)
 		if err != nil {
 			w = write{verb: "get", err: err}
 			return err
 		}
 		lease.Spec.RenewTime = new(metav1.NowMicro())
-		w = timed(ctx, "update", func(ctx context.Context) error {
-			_, err := p.leases.Update(ctx, lease, metav1.UpdateOptions{DryRun: dryRunIf(dryRun)})
-			return err
-		})
+		w = p.send(ctx, "update", kube.Request{Method: http.MethodPut, Path: path}, &lease, dryRun)
 		return w.err
 	})
 	return w
@@ -132,17 +128,13 @@ func (p *leaseRenewal) judge(w write) Result {
 	return couldNotLook(w.err, need)
 }
 
-func timed(ctx context.Context, verb string, do func(context.Context) error) write {
+func (p *leaseRenewal) send(ctx context.Context, verb string, request kube.Request, lease *coordinationv1.Lease, dryRun bool) write {
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
-	began := time.Now()
-	err := do(ctx)
-	return write{verb: verb, took: time.Since(began), err: err}
-}
-
-func dryRunIf(dryRun bool) []string {
 	if dryRun {
-		return []string{metav1.DryRunAll}
+		request.Query = url.Values{"dryRun": {metav1.DryRunAll}}
 	}
-	return nil
+	began := time.Now()
+	err := kube.Send(ctx, p.conn, request, lease)
+	return write{verb: verb, took: time.Since(began), err: err}
 }

@@ -2,8 +2,10 @@ package restarter
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -94,7 +96,10 @@ func (p *pods) delete(ctx context.Context, name, uid string) error {
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), writeTimeout)
 	defer cancel()
 	// A StatefulSet reuses names: without the UID this could delete a healthy successor.
-	err := p.conn.Client().CoreV1().Pods(p.namespace).Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(uid))
+	options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(uid))
+	if err == nil {
+		_, err = p.conn.Do(ctx, kube.Request{Method: http.MethodDelete, Path: kube.Pods.Path(p.namespace, name), Body: options})
+	}
 	switch {
 	case err == nil:
 		return nil

@@ -99,7 +99,7 @@ func (w *workload) roll(ctx context.Context, path, resourceVersion string) error
 	patch.Metadata.ResourceVersion, patch.Spec.Template = resourceVersion, &podTemplate{}
 	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: time.Now().UTC().Format(time.RFC3339Nano)}
 	_, err := kube.MergePatch(ctx, w.conn, path, patch)
-	if admission.Refused(err) {
+	if admission.Unwritten(err) {
 		return fmt.Errorf("%w; %w", err, errNotMade)
 	}
 	return err

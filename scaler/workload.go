@@ -64,19 +64,13 @@ func (w *workload) Watch(ctx context.Context, changed func()) {
 }
 
 func (w *workload) Look(ctx context.Context) ([]Object, error) {
-	if w.mirror != nil {
-		select {
-		case <-w.mirror.Tried():
-		case <-ctx.Done():
-		}
-		if w.mirror.Err() == nil {
-			if state, ok := w.mirror.Get(w.spec.Namespace, w.spec.Name); ok {
-				return []Object{&workloadObject{w, w.resource.Path(w.spec.Namespace, w.spec.Name), state}}, nil
-			}
-			return nil, nil
-		}
+	if w.mirror == nil || !w.mirror.Usable(ctx) {
+		return w.read(ctx)
 	}
-	return w.read(ctx)
+	if state, ok := w.mirror.Get(w.spec.Namespace, w.spec.Name); ok {
+		return []Object{&workloadObject{w, w.resource.Path(w.spec.Namespace, w.spec.Name), state}}, nil
+	}
+	return nil, nil
 }
 
 func (w *workload) read(ctx context.Context) ([]Object, error) {

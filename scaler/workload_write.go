@@ -39,7 +39,7 @@ func (o *workloadObject) Hold(ctx context.Context, hold Hold) error {
 		return err
 	}
 	err := o.patch(ctx, "/scale", nil, new(int32(0)))
-	if admission.Refused(err) {
+	if admission.Unwritten(err) {
 		o.retract(ctx, hold)
 	}
 	return err

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
@@ -54,11 +53,6 @@ func (r resource) isNamespace() bool { return r.Group == "" && r.Name == namespa
 type action struct {
 	verb     verb
 	resource resource
-}
-
-// BuiltIn reports whether kube-apiserver itself serves an API group.
-func BuiltIn(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == definitions.Group || group == "apiregistration.k8s.io"
 }
 
 // readActions returns every write that the cluster offers and that could be sent as a dry run.

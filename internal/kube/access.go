@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -18,15 +17,7 @@ func (c *Connection) Allowed(ctx context.Context, a Access) (bool, error) {
 		Verb: a.Verb, Group: a.Resource.Group, Resource: a.Resource.Name, Subresource: a.Subresource,
 		Namespace: a.Namespace, Name: a.Name,
 	}
-	body, err := json.Marshal(review)
-	if err != nil {
-		return false, err
-	}
-	reply, err := c.Do(ctx, Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Body: body})
-	if err == nil {
-		err = json.Unmarshal(reply.Body, &review)
-	}
-	if err != nil {
+	if err := Send(ctx, c, Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"}, &review); err != nil {
 		return false, fmt.Errorf("ask whether we may %s: %w", a, err)
 	}
 	return review.Status.Allowed, nil

@@ -1,7 +1,8 @@
 // Package kube connects to apiservers.
 //
 // A [Connection] follows rotating credentials, never retries behind its caller's back, bounds the size of replies
-// and, in a dry run, refuses to write. Clients built on it stay valid for its whole life.
+// and, in a dry run, refuses to write. It takes client-go's transport and kubeconfig handling but not its
+// typed clients, which link every API group and would double the daemon's resident memory.
 package kube
 
 import (
@@ -12,14 +13,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 )
 
-// BaseURL is the address that requests are built with. A Connection replaces it with its current server.
-const BaseURL = "https://apiserver"
+// baseURL is the address that requests are built with. A Connection replaces it with its current server.
+const baseURL = "https://apiserver"
 
 var (
 	// ErrCredential marks a request that failed for want of a usable kubeconfig or credential of ours.
@@ -55,9 +54,6 @@ type link struct {
 	urgent  slots
 	watches atomic.Int32
 
-	client  func() kubernetes.Interface
-	dynamic func() dynamic.Interface
-
 	mu        sync.Mutex
 	current   *transport
 	closed    bool
@@ -71,9 +67,6 @@ func Connect(source Source, opts Options) *Connection {
 	if opts.QPS > 0 {
 		c.limiter = flowcontrol.NewTokenBucketRateLimiter(float32(opts.QPS), max(opts.Burst, 1))
 	}
-	// Neither constructor can fail, since Config has a constant address and no credentials.
-	c.client = sync.OnceValue(func() kubernetes.Interface { return kubernetes.NewForConfigOrDie(c.Config()) })
-	c.dynamic = sync.OnceValue(func() dynamic.Interface { return dynamic.NewForConfigOrDie(c.Config()) })
 	return c
 }
 
@@ -88,14 +81,8 @@ func For(config *rest.Config) *Connection {
 
 // Config returns a config whose requests go through the Connection.
 func (c *Connection) Config() *rest.Config {
-	return &rest.Config{Host: BaseURL, Transport: c, QPS: -1, UserAgent: userAgent, WarningHandler: rest.NoWarnings{}}
+	return &rest.Config{Host: baseURL, Transport: c}
 }
-
-// Client returns the typed clients.
-func (c *Connection) Client() kubernetes.Interface { return c.client() }
-
-// Dynamic returns the dynamic client.
-func (c *Connection) Dynamic() dynamic.Interface { return c.dynamic() }
 
 // Current returns a copy of the real address and credentials, for callers that must dial by themselves.
 func (c *Connection) Current() (*rest.Config, error) {
@@ -157,8 +144,6 @@ func (c *Connection) send(req *http.Request) (*http.Response, error) {
 		c.release(t, errors.Is(req.Context().Err(), context.DeadlineExceeded))
 		return nil, err
 	}
-	// With this header client-go retries until the deadline, and a 429 would come back as a timeout.
-	resp.Header.Del("Retry-After")
 	resp.Body = newBody(req, resp.Body, func() { c.release(t, false) })
 	return resp, nil
 }

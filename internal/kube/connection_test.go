@@ -58,7 +58,7 @@ func TestThrottlingIsReportedAndNotRetried(t *testing.T) {
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "Too many requests", http.StatusTooManyRequests)
 	})
-	_, err := c.Client().CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+	_, err := c.Do(t.Context(), Request{Path: Nodes.Path("")})
 	if !apierrors.IsTooManyRequests(err) || requests.Load() != 1 {
 		t.Errorf("%v after %d requests, want a 429 after one", err, requests.Load())
 	}

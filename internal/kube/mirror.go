@@ -2,12 +2,16 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 )
+
+const firstListPatience = 3 * time.Second
 
 var errNotSynced = errors.New("not listed yet")
 
@@ -19,6 +23,7 @@ type Mirror[T any] struct {
 	conn  *Connection
 	query Query
 	keep  func(raw []byte) (T, bool)
+	made  time.Time
 	tried chan struct{}
 
 	mu          sync.Mutex
@@ -41,7 +46,7 @@ type identity struct {
 // or returns false to leave it out.
 func NewMirror[T any](c *Connection, q Query, keep func(raw []byte) (T, bool)) *Mirror[T] {
 	return &Mirror[T]{
-		conn: c, query: q, keep: keep, tried: make(chan struct{}), err: errNotSynced,
+		conn: c, query: q, keep: keep, made: time.Now(), tried: make(chan struct{}), err: errNotSynced,
 		objects:     map[string]map[string]mirrored[T]{},
 		subscribers: map[string]map[*func()]struct{}{},
 	}
@@ -49,6 +54,19 @@ func NewMirror[T any](c *Connection, q Query, keep func(raw []byte) (T, bool)) *
 
 // Tried is closed once the first list has ended, well or not.
 func (m *Mirror[T]) Tried() <-chan struct{} { return m.tried }
+
+// Usable reports whether the Mirror is up to date. It gives a new one a moment for its first list, but no more:
+// that list may have gone into a black hole, and the caller can read for itself.
+func (m *Mirror[T]) Usable(ctx context.Context) bool {
+	if wait := time.Until(m.made.Add(firstListPatience)); wait > 0 {
+		select {
+		case <-m.tried:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+	return m.Err() == nil
+}
 
 // Err says why the Mirror may be out of date. It keeps what it last saw meanwhile.
 func (m *Mirror[T]) Err() error {

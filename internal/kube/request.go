@@ -67,7 +67,7 @@ func (c *Connection) Stream(ctx context.Context, r Request) (io.ReadCloser, erro
 
 // open goes around http.Client, which would follow a tenant's redirect with our credentials.
 func (c *Connection) open(ctx context.Context, r Request) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, r.Method, BaseURL, bytes.NewReader(r.Body))
+	req, err := http.NewRequestWithContext(ctx, r.Method, baseURL, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +117,18 @@ func Get[T any](ctx context.Context, c *Connection, path string) (T, error) {
 		return object, fmt.Errorf("decode %s: %w", path, err)
 	}
 	return object, nil
+}
+
+// Send posts or puts object as JSON, and fills it in from the reply.
+func Send[T any](ctx context.Context, c *Connection, r Request, object *T) (err error) {
+	if r.Body, err = json.Marshal(object); err != nil {
+		return err
+	}
+	reply, err := c.Do(ctx, r)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply.Body, object)
 }
 
 // MergePatch applies patch to the object at path and returns the result as JSON.

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	listTimeout = 2 * time.Minute
+	listTimeout = time.Minute
 	// A watch is renewed after one to two times watchLife, so that a dead one is noticed and renewals spread out.
 	watchLife = 5 * time.Minute
 

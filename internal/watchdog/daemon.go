@@ -59,8 +59,8 @@ type Daemon struct {
 	management *kube.Connection
 	entries    []*entry
 	runners    map[*targets.Target]*runner
-	// settled is set while there is a runner for everything that the config stands for.
-	settled bool
+	// searched is set once every entry has looked for its targets, and settled while each of those searches works.
+	searched, settled bool
 	// departed are runners that a reload stopped, whose holds may have to be released.
 	departed []*runner
 	orphans  []report.Orphan
@@ -161,7 +161,7 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config) {
 	}
 
 	d.mu.Lock()
-	d.config, d.management, d.entries, d.settled = cfg, management, entries, false
+	d.config, d.management, d.entries, d.searched, d.settled = cfg, management, entries, false, false
 	d.departed = append(d.departed, departed...)
 	d.stopTidying()
 	if !d.loading.LoadedAt.IsZero() {
@@ -244,10 +244,11 @@ func (d *Daemon) currentRunners() []*runner {
 
 // syncRunners gives each target a runner for its present phase, and stops all others.
 func (d *Daemon) syncRunners(ctx context.Context) {
-	runners, settled := make(map[*targets.Target]*runner, len(d.runners)), true
+	runners, searched, settled := make(map[*targets.Target]*runner, len(d.runners)), true, true
 	var fresh []*runner
 	for _, e := range d.entries {
-		settled = d.searched(e) && settled
+		synced := e.source.Synced()
+		searched, settled = searched && synced, synced && d.searchWorks(e) && settled
 		for _, t := range e.source.Targets() {
 			r, phase := d.runners[t], lifecycleOf(t).Phase
 			if r == nil || r.phase != phase {
@@ -266,21 +267,18 @@ func (d *Daemon) syncRunners(ctx context.Context) {
 	stopTasks(stale...)
 
 	d.mu.Lock()
-	if len(stale) > 0 || settled && !d.settled {
+	if len(stale) > 0 || searched != d.searched || settled && !d.settled {
 		d.tidy.raise()
 	}
-	d.runners, d.settled = runners, settled
+	d.runners, d.searched, d.settled = runners, searched, settled
 	d.mu.Unlock()
 	for _, r := range fresh {
 		r.start(ctx)
 	}
 }
 
-// searched reports whether an entry's targets are all known, and logs when that starts or stops failing.
-func (d *Daemon) searched(e *entry) bool {
-	if !e.source.Synced() {
-		return false
-	}
+// searchWorks reports whether an entry's targets are all known, and logs what is new of its search.
+func (d *Daemon) searchWorks(e *entry) bool {
 	err, warnings, log := e.source.Err(), e.source.Warnings(), d.opts.Log.WithField("target", e.spec.Name)
 	for _, warning := range warnings {
 		if !slices.Contains(e.warned, warning) {

@@ -3,14 +3,17 @@ package watchdog
 import (
 	"context"
 	"fmt"
+	"math"
+	"net/http"
+	"reflect"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -21,12 +24,19 @@ const handoverTimeout = time.Second
 
 // An election decides whether this instance writes to API dependents. Losing it means standing by, not exiting.
 // It is no fence: that two leaders cannot undo each other's writes is owed to resource versions.
+//
+// It keeps to client-go's protocol, so that a Lease can be shared with dependency-watchdog. It does not use that
+// package, which only logs why it cannot lead and links the client of every API group.
 type election struct {
-	resourcelock.Interface
-	spec    config.LeaderElection
-	conn    *kube.Connection
-	log     logrus.FieldLogger
-	changed func()
+	spec     config.LeaderElection
+	identity string
+	conn     *kube.Connection
+	log      logrus.FieldLogger
+	changed  func()
+
+	// seen is the Lease as last read, unchanged since seenAt. Its own timestamps are by another's clock.
+	seen   coordinationv1.LeaseSpec
+	seenAt time.Time
 
 	mu      sync.Mutex
 	leading bool
@@ -51,103 +61,98 @@ func leaseCluster(cfg *config.Config) *config.Connection {
 
 func newElection(cfg *config.Config, identity string, log logrus.FieldLogger, changed func()) *election {
 	// A connection of its own keeps renewals from queueing behind the rate limit.
-	e := &election{spec: *cfg.LeaderElection, conn: kube.Connect(kube.FileSource(*leaseCluster(cfg)), kube.Options{}), log: log, changed: changed}
-	e.Interface = &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: e.spec.Namespace, Name: e.spec.Name},
-		Client:     e.conn.Client().CoordinationV1(),
-		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-	}
-	return e
+	conn := kube.Connect(kube.FileSource(*leaseCluster(cfg)), kube.Options{})
+	return &election{spec: *cfg.LeaderElection, identity: identity, conn: conn, log: log.WithField("lease", leaseName(cfg)), changed: changed}
 }
 
 func (e *election) run(ctx context.Context) {
 	defer e.conn.Close()
+	// A term ends renewDeadline after its last renewal began, which is before anyone else may take over.
+	var termEnds time.Time
 	for ctx.Err() == nil {
-		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: e, LeaseDuration: e.spec.LeaseDuration, RenewDeadline: e.spec.RenewDeadline, RetryPeriod: e.spec.RetryPeriod,
-			Callbacks: leaderelection.LeaderCallbacks{
-				OnStartedLeading: func(term context.Context) { e.lead(term, true) },
-				OnStoppedLeading: func() {},
-			},
-		})
-		if err != nil {
-			_ = e.note(err)
-			return
+		began := time.Now()
+		deadline := termEnds
+		if !began.Before(deadline) {
+			deadline = began.Add(e.spec.RenewDeadline)
 		}
-		elector.Run(ctx)
-		e.lead(context.WithoutCancel(ctx), false)
+		try, cancel := context.WithDeadline(ctx, deadline)
+		ours, err := e.claim(try)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			continue
+		case err == nil && ours:
+			termEnds = began.Add(e.spec.RenewDeadline)
+		case err == nil:
+			termEnds = time.Time{}
+		}
+		pause, left := e.spec.RetryPeriod, time.Until(termEnds)
+		if left > 0 && left <= pause {
+			left, termEnds = 0, time.Time{} // the next try would come too late
+		}
+		e.setState(left > 0, err)
+		signal(nil).wait(ctx, pause)
 	}
 	e.handOver(ctx)
 }
 
-// lead records a change of role, unless the term that it belongs to has already ended.
-func (e *election) lead(term context.Context, leading bool) {
-	e.mu.Lock()
-	changed := e.leading != leading && term.Err() == nil
-	if changed {
-		e.leading = leading
+// claim takes or renews the Lease, and reports false if it is another's.
+func (e *election) claim(ctx context.Context) (ours bool, err error) {
+	request := kube.Request{Method: http.MethodPut, Path: kube.Leases.Path(e.spec.Namespace, e.spec.Name)}
+	lease, err := kube.Get[coordinationv1.Lease](ctx, e.conn, request.Path)
+	if apierrors.IsNotFound(err) {
+		request, lease.Name = kube.Request{Method: http.MethodPost, Path: kube.Leases.Path(e.spec.Namespace)}, e.spec.Name
+	} else if err != nil {
+		return false, err
 	}
-	e.mu.Unlock()
-	if !changed {
-		return
+	if !reflect.DeepEqual(lease.Spec, e.seen) {
+		e.seen, e.seenAt = *lease.Spec.DeepCopy(), time.Now()
 	}
-	if leading {
-		e.log.Infof("leading, with Lease %s", e.Describe())
-	} else {
-		e.log.Warnf("standing by, without Lease %s", e.Describe())
+
+	now, spec := metav1.NowMicro(), &lease.Spec
+	if holder := ptr.Deref(spec.HolderIdentity, ""); holder != e.identity {
+		if holder != "" && time.Since(e.seenAt) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
+			return false, nil
+		}
+		spec.HolderIdentity, spec.AcquireTime, spec.LeaseTransitions = &e.identity, &now, new(ptr.Deref(spec.LeaseTransitions, -1)+1)
 	}
-	e.changed()
+	spec.RenewTime, spec.LeaseDurationSeconds = &now, new(int32(math.Ceil(e.spec.LeaseDuration.Seconds())))
+	err = kube.Send(ctx, e.conn, request, &lease)
+	return err == nil, err
 }
 
 func (e *election) handOver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
 	defer cancel()
-	if record, _, err := e.Interface.Get(ctx); err == nil && record.HolderIdentity == e.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		_ = e.Interface.Update(ctx, *record) // the Lease expires by itself otherwise
+	path := kube.Leases.Path(e.spec.Namespace, e.spec.Name)
+	if lease, err := kube.Get[coordinationv1.Lease](ctx, e.conn, path); err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == e.identity {
+		lease.Spec.HolderIdentity = new("")
+		_ = kube.Send(ctx, e.conn, kube.Request{Method: http.MethodPut, Path: path}, &lease) // else it expires by itself
 	}
 }
 
-// Get, Create and Update note what the elector would only log, and give each request a deadline.
-func (e *election) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.spec.RenewDeadline)
-	defer cancel()
-	record, raw, err := e.Interface.Get(ctx)
-	if apierrors.IsNotFound(err) || err == nil && e.isOursToTake(record) {
-		return record, raw, err // the write that follows tells how things stand
+func (e *election) setState(leading bool, err error) {
+	var trouble error
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		trouble = fmt.Errorf("cannot take or renew Lease %s/%s: %s", e.spec.Namespace, e.spec.Name, kube.Describe(err))
 	}
-	return record, raw, e.note(err)
-}
-
-func (e *election) isOursToTake(record *resourcelock.LeaderElectionRecord) bool {
-	return record.HolderIdentity == e.Identity() || record.HolderIdentity == "" || time.Since(record.RenewTime.Time) > e.spec.LeaseDuration
-}
-
-func (e *election) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	ctx, cancel := context.WithTimeout(ctx, e.spec.RenewDeadline)
-	defer cancel()
-	return e.note(e.Interface.Create(ctx, record))
-}
-
-func (e *election) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	ctx, cancel := context.WithTimeout(ctx, e.spec.RenewDeadline)
-	defer cancel()
-	return e.note(e.Interface.Update(ctx, record))
-}
-
-func (e *election) note(err error) error {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		e.trouble = nil
-		return err
-	}
-	trouble := fmt.Errorf("cannot take or renew Lease %s: %s", e.Describe(), kube.Describe(err))
-	if e.trouble == nil {
+	wasLeading, hadTrouble := e.leading, e.trouble != nil
+	e.leading, e.trouble = leading, trouble
+	e.mu.Unlock()
+
+	if trouble != nil && !hadTrouble {
 		e.log.Warn(trouble)
 	}
-	e.trouble = trouble
-	return err
+	switch {
+	case leading == wasLeading:
+		return
+	case leading:
+		e.log.Info("leading")
+	default:
+		e.log.Warn("standing by, no longer the leader")
+	}
+	e.changed()
 }
 
 // state returns whether we lead, and if not, any error that stands in the way. A nil election always leads.

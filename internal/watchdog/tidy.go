@@ -31,17 +31,17 @@ func (d *Daemon) tidyOnce(ctx context.Context) (pause time.Duration) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	d.mu.Lock()
-	settled, runners, departed := d.settled, d.runners, d.departed
+	searched, settled, runners, departed := d.searched, d.settled, d.runners, d.departed
 	search := orphanSearch{config: d.config, host: d.opts.Host, management: d.management, covered: coverage{}}
 	d.stopTidying = cancel
 	d.mu.Unlock()
 
+	if !searched {
+		return orphanRecheck
+	}
+
 	specs := map[string]config.Target{}
 	for t, r := range runners {
-		// Between a reload and the next sync, the runners are those of the old config.
-		if slices.Contains(departed, r) {
-			return orphanFollowUp
-		}
 		search.targets, specs[t.Name] = append(search.targets, t), t.Spec
 		search.covered.add(r.dependents)
 	}
@@ -50,7 +50,7 @@ func (d *Daemon) tidyOnce(ctx context.Context) (pause time.Duration) {
 		orphans    []report.Orphan
 	)
 	for _, r := range departed {
-		// While a search for targets is incomplete, every hold that it would find looks uncovered.
+		// While a search for targets fails, every hold that it would find looks uncovered.
 		if !settled && r.target.Spec.Discover != nil {
 			unfinished = append(unfinished, r)
 		} else if stuck := r.depart(ctx, search.covered, specs[r.target.Name]); len(stuck) > 0 || ctx.Err() != nil {

@@ -7,8 +7,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Refused reports whether err proves that a write was not made. A timeout or a 5xx can follow one that was.
-func Refused(err error) bool {
+// Unwritten reports whether err proves that a write was not made. A timeout or a 5xx can follow one that was.
+func Unwritten(err error) bool {
 	_, failedCall := FailedCall(err)
 	_, denied := Denial(err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)

@@ -1,0 +1,18 @@
+package admission
+
+import (
+	"testing"
+
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+func TestBuiltInKnowsEveryGroupOfClientGo(t *testing.T) {
+	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		if !BuiltIn(version.Group) {
+			t.Errorf("%q is missing from builtInGroups", version.Group)
+		}
+	}
+	if BuiltIn("metrics.k8s.io") {
+		t.Error("an aggregated group counts as built in")
+	}
+}
