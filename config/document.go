@@ -10,6 +10,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -77,9 +78,13 @@ func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node 
 
 var versionDirective = regexp.MustCompile(`(?m)^%YAML 1\.2`)
 
-// normalize rewrites, line for line, what is valid but beyond the YAML library.
+// normalize rewrites, line for line, what the YAML library would trip over or misread.
 func normalize(text []byte) []byte {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if utf8.Valid(text) {
+		// Text copied from a web page has no-break spaces, which YAML takes for letters.
+		text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
+	}
 	if json.Valid(text) {
 		return []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`, "\t", " ").Replace(string(text)))
 	}
@@ -161,6 +166,8 @@ func explainSyntax(text []byte, err error) (int, string) {
 	switch {
 	case bytes.Contains(indent, []byte("\t")):
 		return line, message + "; indent with spaces, not tabs"
+	case bytes.HasPrefix(culprit[len(indent):], []byte("```")):
+		return line, "this is a Markdown fence; remove the lines that begin with ```"
 	case strings.Contains(message, "anchor"):
 		return line, message + "; define the anchor above, or quote a value that begins with *"
 	case strings.Contains(message, "UTF-") || strings.Contains(message, "control characters"):

@@ -67,6 +67,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		"an open bracket":      {header + "targets:\n- name: a\n  internal: {kubeconfig: a\n  probes: []\n", 5, "close the bracket"},
 		"an open quote":        {header + "targets:\n- name: \"a\n  internal: {}\n", 4, "close the bracket or quote"},
 		"a bare @":             {header + "targets:\n- schedule: @daily\n", 4, "quote values"},
+		"a Markdown fence":     {"```yaml\n" + header + "```\n", 1, "a Markdown fence"},
 		"an unknown anchor":    {header + "\ntargets: *all\n\n", 4, "define the anchor"},
 		"Latin-1":              {header + "# f\xfcr alle\ntargets: []\n", 3, "save the file as UTF-8"},
 		"too large":            {header + "# " + strings.Repeat("x", maxFileSize), 3, "4 MiB"},

@@ -187,6 +187,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"quoted numbers and booleans": func(text string) string {
 			return regexp.MustCompile(`: ([0-9.]+|true)([,}\n])`).ReplaceAllString(text, `: "$1"$2`)
 		},
+		"no-break spaces":     func(text string) string { return strings.ReplaceAll(text, " ", "\u00a0") },
 		"yes for true":        func(text string) string { return strings.ReplaceAll(text, ": true", ": yes") },
 		"nothing for {}":      func(text string) string { return strings.ReplaceAll(text, ": {}}", ": }") },
 		"a ConfigMap":         inConfigMap,

@@ -75,8 +75,8 @@ func portForward(ctx context.Context, cluster *kube.Connection, path string, por
 	}
 
 	// A stream's reply is awaited for 30 s whatever happens to the socket, so that wait is left behind.
-	done := make(chan error, 1)
-	go func() { done <- connectPort(upgradedConn{socket, resp.Body}, port) }()
+	upgraded, done := upgradedConn{socket, resp.Body}, make(chan error, 1)
+	go func() { done <- connectPort(upgraded, port) }()
 	select {
 	case err := <-done:
 		return err
