@@ -54,9 +54,9 @@ func (p *prober) cpu() (time.Duration, error) {
 	// The second field is the program's name, which may hold spaces; utime and stime are the 14th and 15th.
 	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
 	const tick = 10 * time.Millisecond
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(fields[14-3]+" "+fields[15-3], &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 // peakMemory returns the largest resident size so far, in bytes.

@@ -27,8 +27,11 @@ const (
 	// ProbeSecret holds a shoot's probe kubeconfig, under the key "kubeconfig".
 	ProbeSecret = "shoot-access-dependency-watchdog-probe"
 
-	// PoolLabel is the label of a Node that names its worker pool. Every shoot has one, Pool.
-	PoolLabel, Pool = "worker.gardener.cloud/pool", "workers"
+	// PoolLabel is the label of a Node that names its worker pool.
+	PoolLabel = "worker.gardener.cloud/pool"
+
+	// Pool is every shoot's one worker pool.
+	Pool = "workers"
 )
 
 // Replicas returns each Deployment's count. They differ, so that a mix-up shows.
