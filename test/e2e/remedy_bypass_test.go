@@ -257,3 +257,21 @@ func TestBypassesThatAreNotMadeAreExplained(t *testing.T) {
 	unlisted.WaitProbe("prod", "renewal", "Black")
 	harness.Consistently(t, remedyQuiet, r.wroteNothing)
 }
+
+func TestTwoInstancesShareOneBypass(t *testing.T) {
+	r := newRemedyWebhookRig(t)
+	r.backend.Set(controlplane.WebhookRefuse)
+	maker := r.start(remedyRenewalProbe + remedyBypass)
+	harness.Eventually(t, r.bypassed)
+	// This one goes on blaming the webhook long after the maker has seen it recover.
+	slow := r.start("  - {name: renewal, leaseRenewal: {namespace: $NS}, successThreshold: 1000}\n" + remedyBypass)
+	slow.WaitProbe("prod", "renewal", "Black")
+	remedyWait(slow, func(s remedyStatus) bool { return len(s.Bypasses) == 1 && s.Bypasses[0].Active })
+
+	r.backend.Set(controlplane.WebhookAllow)
+	remedyWaitAction(maker, "unbypass", "done", "answers again")
+	harness.Consistently(t, remedyQuiet, r.untouched)
+	if writes := r.writes(); len(writes) != 2 {
+		t.Errorf("writes = %v, want one to add and one to remove", writes)
+	}
+}

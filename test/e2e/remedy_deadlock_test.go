@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,8 +58,8 @@ func TestADeadWebhookIsNamedFlaggedAndBypassed(t *testing.T) {
 	harness.Must(t, err)
 
 	check := harness.Run(t, "check", "--kubeconfig", r.vars["KUBECONFIG"])
-	if first, _, _ := strings.Cut(strings.TrimSpace(check.Stdout), "\n\n"); check.Code != 2 || !strings.Contains(first, r.name) {
-		t.Errorf("check exited with %d, want 2 and the webhook named first:\n%s%s", check.Code, check.Stdout, check.Stderr)
+	if !regexp.MustCompile(`(?m)^\s*Root cause:.*policy\.example\.com`).MatchString(check.Stdout) || check.Code != 2 {
+		t.Errorf("check exited with %d, want 2 and the webhook as root cause:\n%s%s", check.Code, check.Stdout, check.Stderr)
 	}
 	harness.Must(t, pods(1)())
 
