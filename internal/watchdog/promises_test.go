@@ -68,7 +68,7 @@ func TestPromises(t *testing.T) {
 		histories = max(histories/50, 1)
 	}
 	// The heap is tiny, so the collector would otherwise run many times in each history.
-	defer debug.SetGCPercent(debug.SetGCPercent(2000))
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	tallies := make([]struct {
 		cases, broken, length int
 		shortest              string
@@ -188,8 +188,8 @@ func checkProbes(h *simHistory, a *audit) {
 
 func checkExplanations(h *simHistory, a *audit) {
 	for _, w := range h.writes {
-		// A custom resource's action is logged when its last write is made, which may be never.
-		if action := w.action(); action != "" && w.process != nil && w.fault == simNoFault && w.subject != simCustom {
+		// A write through /scale is one of two, and is not logged as done until the other is made.
+		if action := w.action(); action != "" && w.process != nil && w.fault == simNoFault && !w.throughScale {
 			a.write(w, slices.ContainsFunc(h.lines, func(l simLine) bool {
 				return l.at == w.sent && l.Dependent == w.subject && l.Action.Action == action && l.Outcome == report.Done && strings.Contains(l.Message, " because ")
 			}), "the log does not say that it was done, and why")

@@ -48,6 +48,7 @@ type simWrite struct {
 	covered, stopping bool
 
 	made, conditional bool
+	throughScale      bool
 	before, after     simWorkload
 	pod               simPod
 }

@@ -100,7 +100,7 @@ func (p *simPath) patch(w *simWrite, body []byte, scale bool) *http.Response {
 		return simFailure(http.StatusBadRequest, err.Error())
 	}
 	o := p.workloads[w.subject]
-	w.before, w.conditional = o, patch.Metadata.ResourceVersion != ""
+	w.before, w.throughScale, w.conditional = o, scale, patch.Metadata.ResourceVersion != ""
 	if w.conditional && patch.Metadata.ResourceVersion != strconv.Itoa(o.version) {
 		return simFailure(http.StatusConflict, "the object has been modified")
 	}
