@@ -9,6 +9,7 @@ import (
 	"net/http/pprof"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -20,8 +21,12 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
 )
 
-// stopTimeout leaves a margin within the five seconds that Gardener gives a pod to end.
-const stopTimeout = 4 * time.Second
+const (
+	// stopTimeout leaves a margin within the five seconds that Gardener gives a pod to end.
+	stopTimeout = 4 * time.Second
+	// gcPercent trades CPU, of which the daemon uses little, for memory. GOGC overrides it.
+	gcPercent = 25
+)
 
 // daemonOptions are what `run`, `prober` and `weeder` differ in.
 type daemonOptions struct {
@@ -41,6 +46,9 @@ func serve(ctx context.Context, opts daemonOptions) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	if err := opts.usable(opts.Config); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	machine, err := host.Open(opts.StateDir, opts.DryRun)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,9 @@ const (
 )
 
 var errBadList = errors.New("the reply is not a list")
+
+// pages recycles the buffers of lists, which would be a third of all that the daemon allocates.
+var pages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Query selects objects of one resource.
 type Query struct {
@@ -119,9 +123,11 @@ func (c *Connection) list(ctx context.Context, q Query, accept string, each func
 		return each(raw, protobuf)
 	}
 	var listed Listed
+	page := pages.Get().(*bytes.Buffer)
+	defer pages.Put(page)
 	for range maxPages {
 		values.Set("limit", strconv.Itoa(q.PageSize))
-		reply, err := c.Do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept})
+		reply, err := c.do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept}, page)
 		if errors.Is(err, ErrReplyTooLarge) && q.PageSize > 1 {
 			// A few large objects of one tenant must not hide everyone's.
 			q.PageSize = max(q.PageSize/8, 1)

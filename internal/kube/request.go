@@ -38,6 +38,11 @@ type Reply struct {
 
 // Do sends one request. A reply outside 2xx comes back together with an error that apierrors understands.
 func (c *Connection) Do(ctx context.Context, r Request) (Reply, error) {
+	return c.do(ctx, r, new(bytes.Buffer))
+}
+
+// do is Do with the reply's body in a buffer of the caller's.
+func (c *Connection) do(ctx context.Context, r Request, buffer *bytes.Buffer) (Reply, error) {
 	reply := Reply{Sent: time.Now()}
 	resp, err := c.open(ctx, r)
 	if err != nil {
@@ -45,7 +50,9 @@ func (c *Connection) Do(ctx context.Context, r Request) (Reply, error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	reply.Code, reply.Header, reply.Received = resp.StatusCode, resp.Header, time.Now()
-	if reply.Body, err = io.ReadAll(resp.Body); err != nil {
+	buffer.Reset()
+	_, err = buffer.ReadFrom(resp.Body)
+	if reply.Body = buffer.Bytes(); err != nil {
 		return reply, err
 	}
 	return reply, statusError(reply.Code, reply.Body)

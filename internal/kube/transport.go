@@ -14,11 +14,16 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	clienttransport "k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 )
 
-// userAgent also names us as the field manager of what we write.
-const userAgent = "blackwatch"
+const (
+	// userAgent also names us as the field manager of what we write.
+	userAgent = "blackwatch"
+	// smallestFrame is the lowest limit that HTTP/2 allows.
+	smallestFrame = 16 << 10
+)
 
 // A transport serves one version of a Connection's credentials.
 type transport struct {
@@ -46,6 +51,9 @@ func newTransport(config *rest.Config) (*transport, error) {
 		// This is the default, but naming it keeps the transport out of client-go's global cache.
 		own.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
+	if own.Transport == nil {
+		own.WrapTransport = clienttransport.Wrappers(useSmallFrames, own.WrapTransport)
+	}
 	var err error
 	if t.server, _, err = rest.DefaultServerUrlFor(own); err != nil {
 		// The error quotes the address, which may hold a password.
@@ -55,6 +63,21 @@ func newTransport(config *rest.Config) (*transport, error) {
 		return nil, err
 	}
 	return t, nil
+}
+
+// useSmallFrames shrinks the read buffer that each of a fleet's connections keeps for good.
+func useSmallFrames(next http.RoundTripper) http.RoundTripper {
+	for inner := next; ; {
+		switch layer := inner.(type) {
+		case *http.Transport:
+			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame}
+			return next
+		case utilnet.RoundTripperWrapper:
+			inner = layer.WrappedRoundTripper()
+		default:
+			return next
+		}
+	}
 }
 
 func (t *transport) send(req *http.Request) (*http.Response, error) {
