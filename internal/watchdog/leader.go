@@ -86,11 +86,14 @@ func (e *election) run(ctx context.Context) {
 		case err == nil:
 			termEnds = time.Time{}
 		}
+		// A leader never sleeps past the end of its term, and gives up one that is too short for another try.
 		pause, left := e.spec.RetryPeriod, time.Until(termEnds)
-		if left > 0 && left <= pause {
-			left, termEnds = 0, time.Time{} // the next try would come too late
+		if left > e.spec.RetryPeriod/10 {
+			pause = min(pause, left/2)
+		} else {
+			termEnds = time.Time{}
 		}
-		e.setState(left > 0, err)
+		e.setState(!termEnds.IsZero(), err)
 		signal(nil).wait(ctx, pause)
 	}
 	e.handOver(ctx)
