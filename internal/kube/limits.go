@@ -51,7 +51,7 @@ func (l *link) admit(ctx context.Context) (done func(), err error) {
 type slots chan struct{}
 
 // urgentLists bounds the memory that a whole fleet takes when all its targets list their nodes in the same second.
-var urgentLists = make(slots, 6)
+var urgentLists = make(slots, 4)
 
 func (s slots) take(ctx context.Context) (done func(), err error) {
 	select {

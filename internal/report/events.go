@@ -35,7 +35,7 @@ var eventResource = kube.Resource{Version: "v1", Name: "events"}
 // an Event that cannot be written is dropped. Each request is preceded by an access review, so that an installation
 // without the permission leaves no refusals in the audit log.
 type Events struct {
-	queue   chan event
+	queue   chan *event
 	answers map[question]answer // Run's alone
 }
 
@@ -58,7 +58,7 @@ type answer struct {
 
 // NewEvents returns an Events that writes nothing until it is run.
 func NewEvents() *Events {
-	return &Events{queue: make(chan event, eventQueue), answers: map[question]answer{}}
+	return &Events{queue: make(chan *event, eventQueue), answers: map[question]answer{}}
 }
 
 // Record queues an Event about object, and never blocks.
@@ -67,7 +67,7 @@ func (e *Events) Record(conn *kube.Connection, object corev1.ObjectReference, in
 		return
 	}
 	select {
-	case e.queue <- event{conn, object, instance, a}:
+	case e.queue <- &event{conn, object, instance, a}:
 	default:
 	}
 }
@@ -83,7 +83,7 @@ func (e *Events) Run(ctx context.Context) {
 		case now := <-sweep.C:
 			maps.DeleteFunc(e.answers, func(_ question, a answer) bool { return now.After(a.until) })
 		case next := <-e.queue:
-			e.write(ctx, next)
+			e.write(ctx, *next)
 		}
 	}
 }

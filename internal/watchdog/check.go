@@ -12,6 +12,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/conditions"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 // parallelProbes bounds one round over a whole fleet.
@@ -46,14 +47,15 @@ func Check(ctx context.Context, cfg *config.Config, progress func(waitingFor []s
 		if boards = append(boards, b); lifecycleOf(t).Phase == verdict.Stopped {
 			continue
 		}
-		for _, probe := range b.slots {
-			name := probe.spec.Name
+		hurryRenewals(b.slots)
+		for _, slot := range b.slots {
+			name := slot.spec.Name
 			if len(s.targets) > 1 {
 				name = t.Name + " " + name
 			}
 			track(func() { waiting = append(waiting, name) })
 			rounds.Go(func() error {
-				b.round(ctx, probe)
+				b.round(ctx, slot)
 				track(func() { waiting = slices.DeleteFunc(waiting, func(n string) bool { return n == name }) })
 				return nil
 			})
@@ -71,4 +73,41 @@ func Check(ctx context.Context, cfg *config.Config, progress func(waitingFor []s
 		doc.Targets = append(doc.Targets, target)
 	}
 	return doc
+}
+
+// probeFunc adapts a function to probe.Probe.
+type probeFunc func(context.Context) probe.Result
+
+func (f probeFunc) Probe(ctx context.Context) probe.Result { return f(ctx) }
+
+// hurryRenewals stops a renewal from sitting through one hanging webhook after another. It waits that long only to
+// learn a name, so once it is over budget and the webhooks probe has named the culprits, it has nothing more to add.
+func hurryRenewals(slots []*slot) {
+	named := make(chan struct{})
+	nameOnce := sync.OnceFunc(func() { close(named) })
+	for _, s := range slots {
+		switch inner := s.Probe; {
+		case s.spec.Webhooks != nil && len(s.spec.Webhooks.Names) == 0:
+			s.Probe = probeFunc(func(ctx context.Context) probe.Result {
+				result := inner.Probe(ctx)
+				if len(result.Culprits) > 0 {
+					nameOnce()
+				}
+				return result
+			})
+		case s.spec.LeaseRenewal != nil:
+			s.Probe = probeFunc(func(ctx context.Context) probe.Result {
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				go func() {
+					signal(nil).wait(ctx, s.spec.LeaseRenewal.Budget)
+					signal(named).wait(ctx, outwait)
+					// One that is about to name the same webhook gets to do so.
+					signal(nil).wait(ctx, time.Second)
+					cancel()
+				}()
+				return inner.Probe(ctx)
+			})
+		}
+	}
 }
