@@ -172,7 +172,7 @@ func (p *discoveryProbe) ask(ctx context.Context, versions []servedVersion) {
 	for i, v := range versions {
 		group.Go(func() error {
 			if versions[i].err = errNoTurn; turns.Err() == nil {
-				versions[i].err = p.readResources(ctx, "/apis/"+v.String())
+				versions[i].err = p.readResources(kube.Urgent(ctx), "/apis/"+v.String())
 			}
 			return nil
 		})

@@ -112,7 +112,7 @@ func (p *leaseRenewal) judge(w write) Result {
 		return black("RenewalBlocked", fmt.Sprintf("Lease renewals are refused because webhook %s cannot be called", webhook), webhook)
 	}
 	if webhook, ok := admission.Denial(w.err); ok {
-		return black("RenewalDenied", "Lease renewals are refused: "+w.err.Error(), webhook)
+		return black("RenewalDenied", "Lease renewals are refused: "+excerptOf(w.err.Error()), webhook)
 	}
 	if result, ok := turnedAway(w.err, need); ok {
 		return result
@@ -123,13 +123,13 @@ func (p *leaseRenewal) judge(w write) Result {
 	case w.err == nil:
 		return Result{State: Up, Reason: "RenewalWorks", Message: "Leases can be renewed"}
 	case w.verb != "get" && apierrors.IsInternalError(w.err):
-		return black("RenewalFailed", "Lease renewals are refused: "+w.err.Error())
+		return black("RenewalFailed", "Lease renewals are refused: "+excerptOf(w.err.Error()))
 	}
 	return couldNotLook(w.err, need)
 }
 
 func (p *leaseRenewal) send(ctx context.Context, verb string, request kube.Request, lease *coordinationv1.Lease, dryRun bool) write {
-	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), writePatience)
 	defer cancel()
 	if dryRun {
 		request.Query = url.Values{"dryRun": {metav1.DryRunAll}}

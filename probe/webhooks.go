@@ -112,6 +112,9 @@ func (p *webhooks) blind(survey admission.Survey, unseen []admission.Finding) (R
 		return couldNotLook(failed.Err, failed.Need), true
 	}
 	for _, f := range unseen {
+		if f.Hidden && slices.Contains(p.blamed, f.Hook.Name) {
+			return Result{Reason: "WebhooksNotExercised", Message: fmt.Sprintf("cannot tell whether %s has recovered: %s", f.Hook, f.Detail)}, true
+		}
 		if f.Obstacle == nil {
 			continue
 		}

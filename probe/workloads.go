@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	upstream "github.com/gardener/dependency-watchdog/api/prober"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
 // Workloads returns a probe that is Black when a Deployment, StatefulSet or DaemonSet is missing, unhealthy or
@@ -84,7 +84,7 @@ func (p *workloadsProbe) required(kind string) map[string]bool {
 
 func (p *workloadsProbe) judge(ctx context.Context, found *faults, kind string, w workloadHealth, unobservedFor time.Duration) {
 	name := kind + "/" + w.Name
-	_, held := w.Annotations[upstream.MeltdownProtectionActive]
+	_, held := w.Annotations[marks.Meltdown]
 	switch {
 	case w.scaledToZero && held:
 		// Black here would let a hold keep itself alive.

@@ -74,7 +74,7 @@ func (f faults) result(upReason, upMessage string) Result {
 // excerptOf bounds text that an object's controller wrote.
 func excerptOf(text string) string {
 	const most = 500
-	if len(text) <= most {
+	if text = kube.WithoutWebhookPaths(text); len(text) <= most {
 		return text
 	}
 	return strings.ToValidUTF8(text[:most], "") + "..."

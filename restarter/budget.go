@@ -32,9 +32,6 @@ func (r *Restarter) overBudget(c Candidate, now time.Time) string {
 	return ""
 }
 
-// NewLedger returns a Ledger that lives in memory.
-func NewLedger() Ledger { return &memoryLedger{groups: map[string]ledgerEntry{}} }
-
 type memoryLedger struct {
 	mu     sync.Mutex
 	groups map[string]ledgerEntry

@@ -81,7 +81,7 @@ type occasion struct {
 // New returns a Restarter whose dependencies are Unknown.
 func New(subject Subject, spec config.Restart, opts Options) *Restarter {
 	if opts.Ledger == nil || opts.DryRun {
-		opts.Ledger = NewLedger()
+		opts.Ledger = &memoryLedger{groups: map[string]ledgerEntry{}}
 	}
 	return &Restarter{subject: subject, spec: spec, opts: opts, wake: make(chan struct{}, 1), status: Status{"Normal", "no restart is due"}}
 }

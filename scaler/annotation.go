@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,12 +40,14 @@ func (r replacements) text() *string {
 // Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.
 // It needs patch, and get for a name or list for a selector.
 func Annotation(cluster *rest.Config, spec config.Annotation) Subject {
-	return &annotationSubject{conn: kube.For(cluster), spec: spec}
+	return &annotationSubject{conn: kube.For(cluster), spec: spec, marked: map[string]bool{}}
 }
 
 type annotationSubject struct {
 	conn *kube.Connection
 	spec config.Annotation
+	// marked has the paths of the objects that are held, so that one that leaves the selector is still released.
+	marked map[string]bool
 }
 
 func (s *annotationSubject) String() string {
@@ -73,22 +77,32 @@ func (s *annotationSubject) Look(ctx context.Context) ([]Object, error) {
 	}
 
 	var objects []Object
+	unseen := maps.Clone(s.marked)
 	add := func(found *metav1.PartialObjectMetadata) {
-		objects = append(objects, &annotated{
+		object := &annotated{
 			annotationSubject: s, path: resource.Path(found.Namespace, found.Name),
 			name: o.Kind + " " + path.Join(found.Namespace, found.Name), version: found.ResourceVersion, annotations: found.Annotations,
-		})
-	}
-	if o.Name == "" {
-		_, err = kube.ListMetadata(ctx, s.conn, kube.Query{Resource: resource, Namespace: o.Namespace, Labels: o.Selector}, add)
-	} else {
-		var found metav1.PartialObjectMetadata
-		if found, err = kube.Get[metav1.PartialObjectMetadata](ctx, s.conn, resource.Path(o.Namespace, o.Name)); err == nil {
-			add(&found)
+		}
+		objects = append(objects, object)
+		delete(unseen, object.path)
+		if delete(s.marked, object.path); object.Facts().Marked {
+			s.marked[object.path] = true
 		}
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if o.Name != "" {
+		unseen[resource.Path(o.Namespace, o.Name)] = true
+	} else if _, err := kube.ListMetadata(ctx, s.conn, kube.Query{Resource: resource, Namespace: o.Namespace, Labels: o.Selector}, add); err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("read %s: %w", resource, err)
+	}
+	for _, at := range slices.Sorted(maps.Keys(unseen)) {
+		switch found, err := kube.Get[metav1.PartialObjectMetadata](ctx, s.conn, at); {
+		case err == nil:
+			add(&found)
+		case apierrors.IsNotFound(err) || o.Name == "" && apierrors.IsForbidden(err):
+			delete(s.marked, at)
+		default:
+			return nil, fmt.Errorf("read %s: %w", resource, err)
+		}
 	}
 	return objects, nil
 }

@@ -79,13 +79,10 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 	}
 
 	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), isTerminal(cmd.ErrOrStderr()) && os.Getenv("NO_COLOR") == "")
-	document := watchdog.Check(admission.Hurried(cmd.Context()), cfg, progress)
+	document := watchdog.Check(admission.Hurried(cmd.Context()), cfg, watchdog.CheckOptions{Progress: progress, SkipMissingLeases: o.config == ""})
 	stop()
 	if cmd.Context().Err() != nil {
 		return 0, errors.New("interrupted")
-	}
-	if o.config == "" {
-		check.DropInapplicable(&document)
 	}
 	return check.ExitCode(document), write(cmd.OutOrStdout(), document)
 }

@@ -13,14 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-)
-
-// bypassCondition is the matchCondition of our own bypass. It never exempts a dry run, so it hides nothing from us.
-const bypassCondition = "blackwatch.dev/bypass"
-
-var (
-	mutatingConfigurations   = kube.Resource{Group: registrationv1.GroupName, Version: "v1", Name: "mutatingwebhookconfigurations", ClusterScoped: true}
-	validatingConfigurations = kube.Resource{Group: registrationv1.GroupName, Version: "v1", Name: "validatingwebhookconfigurations", ClusterScoped: true}
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
 // A Phase is when the apiserver calls a webhook. The values are in the order of a write.
@@ -103,7 +96,7 @@ func listFailed(resource kube.Resource, err error) *ReadError {
 // readAdmissionHooks returns the admission webhooks in the order in which the apiserver calls them.
 func readAdmissionHooks(ctx context.Context, conn *kube.Connection) ([]*Hook, *ReadError) {
 	var hooks []*Hook
-	_, err := kube.ListBuiltIn(ctx, conn, kube.Query{Resource: mutatingConfigurations}, func(c *registrationv1.MutatingWebhookConfiguration) {
+	_, err := kube.ListBuiltIn(ctx, conn, kube.Query{Resource: kube.MutatingWebhooks}, func(c *registrationv1.MutatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
 			hooks = append(hooks, newHook(Mutating, c.Name, registrationv1.ValidatingWebhook{
 				Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy, MatchPolicy: w.MatchPolicy,
@@ -113,17 +106,17 @@ func readAdmissionHooks(ctx context.Context, conn *kube.Connection) ([]*Hook, *R
 		}
 	})
 	if err != nil {
-		failed := listFailed(mutatingConfigurations, err)
-		failed.Need += " and " + validatingConfigurations.String()
+		failed := listFailed(kube.MutatingWebhooks, err)
+		failed.Need += " and " + kube.ValidatingWebhooks.String()
 		return nil, failed
 	}
-	_, err = kube.ListBuiltIn(ctx, conn, kube.Query{Resource: validatingConfigurations}, func(c *registrationv1.ValidatingWebhookConfiguration) {
+	_, err = kube.ListBuiltIn(ctx, conn, kube.Query{Resource: kube.ValidatingWebhooks}, func(c *registrationv1.ValidatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
 			hooks = append(hooks, newHook(Validating, c.Name, w))
 		}
 	})
 	if err != nil {
-		return nil, listFailed(validatingConfigurations, err)
+		return nil, listFailed(kube.ValidatingWebhooks, err)
 	}
 	slices.SortStableFunc(hooks, func(a, b *Hook) int { return cmp.Or(cmp.Compare(a.Phase, b.Phase), cmp.Compare(a.owner, b.owner)) })
 	return hooks, nil
@@ -138,7 +131,7 @@ func newHook(phase Phase, owner string, w registrationv1.ValidatingWebhook) *Hoo
 		namespaces:  selector(w.NamespaceSelector),
 		objects:     selector(w.ObjectSelector),
 		anyVersion:  valueOr(w.MatchPolicy, registrationv1.Equivalent) == registrationv1.Equivalent,
-		conditional: slices.ContainsFunc(w.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name != bypassCondition }),
+		conditional: slices.ContainsFunc(w.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name != marks.Bypass }),
 		sideEffects: effects != registrationv1.SideEffectClassNone && effects != registrationv1.SideEffectClassNoneOnDryRun,
 	}
 }

@@ -47,6 +47,8 @@ type Finding struct {
 	Aside string
 	// Obstacle is the request that we could not make, if that is why it was not exercised.
 	Obstacle *ReadError
+	// Hidden is set if it was not exercised because another webhook answered first.
+	Hidden bool
 }
 
 // A Survey is the outcome of one round.
@@ -208,7 +210,7 @@ func (e *evidence) conclude(noCounters error) Finding {
 	case e.passed:
 		f.Detail = "it fails open, and the apiserver's metrics do not show its calls"
 	case e.hiddenBy != nil:
-		f.Detail = "it is hidden behind " + e.hiddenBy.String()
+		f.Hidden, f.Detail = true, "it is hidden behind "+e.hiddenBy.String()
 	case f.Obstacle != nil:
 		f.Detail = f.Obstacle.Error()
 	}

@@ -119,13 +119,6 @@ func (c Cluster) connection() (config.Connection, error) {
 	return config.Connection{Kubeconfig: paths, Context: context}, nil
 }
 
-// DropInapplicable leaves out the controllers that have no Lease: a managed control plane often hides them.
-func DropInapplicable(d *report.Document) {
-	for i := range d.Targets {
-		d.Targets[i].Probes = slices.DeleteFunc(d.Targets[i].Probes, func(p report.Probe) bool { return p.Reason == "LeaseMissing" })
-	}
-}
-
 // CouldNotTell is the exit code when a probe is Unknown, or none could run.
 const CouldNotTell = 3
 

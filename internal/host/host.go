@@ -78,6 +78,10 @@ func OpenShared(stateDir string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Anywhere else, a release would be recorded where the daemon never reads it.
+	if _, err := os.Stat(h.path("records")); stateDir != "" && err != nil {
+		return nil, fmt.Errorf("%s is not a daemon's state directory: give the --state-dir that it runs with (%w)", stateDir, err)
+	}
 	h.byOperator = true
 	return h, nil
 }

@@ -99,12 +99,25 @@ func TestAPluginThatFailsOrHangsIsOurFault(t *testing.T) {
 }
 
 func TestABrokenKubeconfigIsNotQuoted(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	if err := os.WriteFile(path, []byte("users: hunter2"), 0o600); err != nil {
-		t.Fatal(err)
+	for content, want := range map[string]string{
+		"users: hunter2": "not a valid kubeconfig",
+		`{current-context: c, contexts: [{name: c, context: {cluster: c}}],
+		  clusters: [{name: c, cluster: {server: "https://127.0.0.1:1", proxy-url: "socks5h://me:hunter2@127.0.0.1:1"}}]}`: "proxy-url",
+	} {
+		path := filepath.Join(t.TempDir(), "kubeconfig")
+		if err := os.WriteFile(path, []byte(strings.ReplaceAll(content, "\t", "")), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := FileSource(config.Connection{Kubeconfig: path})()
+		if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), want) {
+			t.Errorf("error %q, want one with %q and no password", err, want)
+		}
 	}
-	_, err := FileSource(config.Connection{Kubeconfig: path})()
-	if err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), path) {
-		t.Errorf("error %q, want one that names the file and not its content", err)
+}
+
+func TestAWebhooksPathIsNotQuoted(t *testing.T) {
+	err := statusError(500, []byte(`{"status":"Failure","message":"failed to call webhook: Post \"https://gate:443/hunter2?timeout=3s\": EOF"}`))
+	if got, want := err.Error(), `failed to call webhook: Post "https://gate:443": EOF`; got != want {
+		t.Errorf("error %q, want %q", got, want)
 	}
 }

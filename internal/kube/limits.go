@@ -26,15 +26,11 @@ type (
 	streamedKey struct{}
 )
 
-// Urgent marks requests that race the node grace period. They skip the rate limit and are bounded in number instead.
+// Urgent marks requests that race the node grace period, or whose duration is judged.
+// They skip the rate limit and are bounded in number instead.
 func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
 func isUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
-
-// Streamed lifts the limit on the size of replies, for a caller that never holds one whole.
-func Streamed(ctx context.Context) context.Context {
-	return context.WithValue(ctx, streamedKey{}, true)
-}
 
 // admit waits for the request's turn.
 func (l *link) admit(ctx context.Context) (done func(), err error) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -60,7 +61,7 @@ func (c *Connection) do(ctx context.Context, r Request, buffer *bytes.Buffer) (R
 
 // Stream sends one request and returns its body unread and unbounded. The caller closes it.
 func (c *Connection) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
-	resp, err := c.open(Streamed(ctx), r)
+	resp, err := c.open(context.WithValue(ctx, streamedKey{}, true), r)
 	if err != nil {
 		return nil, err
 	}
@@ -109,9 +110,14 @@ func statusError(code int, body []byte) error {
 		text := strings.TrimSpace(string(body[:min(len(body), most)]))
 		status = metav1.Status{Status: metav1.StatusFailure, Message: fmt.Sprintf("HTTP %d: %s", code, strings.ToValidUTF8(text, ""))}
 	}
-	status.Code = int32(code) //nolint:gosec // an HTTP status code has three digits
+	status.Code, status.Message = int32(code), WithoutWebhookPaths(status.Message)
 	return &apierrors.StatusError{ErrStatus: status}
 }
+
+var webhookURL = regexp.MustCompile(`(Post "https://[^/?"]*)[^"]*"`)
+
+// WithoutWebhookPaths cuts the webhook URLs in an apiserver's message down to their hosts, since a path may hold a token.
+func WithoutWebhookPaths(message string) string { return webhookURL.ReplaceAllString(message, `$1"`) }
 
 // Get reads the object at path into a T.
 func Get[T any](ctx context.Context, c *Connection, path string) (T, error) {

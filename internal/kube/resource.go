@@ -31,6 +31,9 @@ var (
 	Nodes          = Resource{Version: "v1", Name: "nodes", ClusterScoped: true}
 	Leases         = Resource{Group: "coordination.k8s.io", Version: "v1", Name: "leases"}
 	EndpointSlices = Resource{Group: "discovery.k8s.io", Version: "v1", Name: "endpointslices"}
+
+	MutatingWebhooks   = Resource{Group: "admissionregistration.k8s.io", Version: "v1", Name: "mutatingwebhookconfigurations", ClusterScoped: true}
+	ValidatingWebhooks = Resource{Group: "admissionregistration.k8s.io", Version: "v1", Name: "validatingwebhookconfigurations", ClusterScoped: true}
 )
 
 // builtIn spares the commonest kinds a discovery request at the moment of a hold.

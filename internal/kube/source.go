@@ -52,7 +52,10 @@ func FileSource(spec config.Connection) Source {
 func RESTConfig(kubeconfig *clientcmdapi.Config, spec config.Connection) (*rest.Config, error) {
 	overrides := &clientcmd.ConfigOverrides{}
 	client, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, spec.Context, overrides, nil).ClientConfig()
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "proxy-url") {
+		// The error quotes the URL, password and all.
+		return nil, errors.New("the kubeconfig's proxy-url is not an http, https or socks5 URL")
+	} else if err != nil {
 		return nil, err
 	}
 	if spec.Server != "" {

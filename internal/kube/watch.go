@@ -96,7 +96,7 @@ func (m *Mirror[T]) relist(ctx context.Context) (version string, err error) {
 
 // watch applies events until the apiserver ends the watch, and returns the version to go on from.
 func (m *Mirror[T]) watch(ctx context.Context, version string) (string, error) {
-	began, life := time.Now(), watchLife+rand.N(watchLife) //nolint:gosec // jitter
+	began, life := time.Now(), watchLife+rand.N(watchLife)
 	ctx, cancel := context.WithTimeout(ctx, life+refusedRetry)
 	defer cancel()
 	values := m.query.values()

@@ -1,4 +1,4 @@
-// Package marks names the annotations that record a hold on a workload. They are stored in clusters, so they never change.
+// Package marks names what records a hold or a bypass. The names are stored in clusters, so they never change.
 package marks
 
 // dependency-watchdog's annotations, which let either program release the other's holds.
@@ -16,3 +16,7 @@ const (
 	Hold     = "blackwatch.dev/hold"
 	Override = "blackwatch.dev/override"
 )
+
+// Bypass names both our matchConditions entry on a webhook and the annotation that holds its record.
+// The entry never exempts a dry run, so it hides nothing from a probe.
+const Bypass = "blackwatch.dev/bypass"

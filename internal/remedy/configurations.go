@@ -14,10 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
-
-// bypassKey names both our matchConditions entry and the annotation that holds its record.
-const bypassKey = "blackwatch.dev/bypass"
 
 // bypassExpression is false, so that the webhook is skipped, only for real writes of the control plane.
 // Exempting Leases alone would give controllers their leadership back but not their work.
@@ -25,10 +23,7 @@ const bypassExpression = `(has(request.dryRun) && request.dryRun) || !(` +
 	`(has(request.userInfo.username) && request.userInfo.username in ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]) || ` +
 	`(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ["system:nodes", "system:serviceaccounts:kube-system"])))`
 
-var configurationKinds = []kube.Resource{
-	{Group: registrationv1.GroupName, Version: "v1", Name: "mutatingwebhookconfigurations", ClusterScoped: true},
-	{Group: registrationv1.GroupName, Version: "v1", Name: "validatingwebhookconfigurations", ClusterScoped: true},
-}
+var configurationKinds = []kube.Resource{kube.MutatingWebhooks, kube.ValidatingWebhooks}
 
 // record is what the annotation says of one webhook. Its JSON form is stored, and stays readable in every later release.
 type record struct {
@@ -81,12 +76,12 @@ func listConfigurations(ctx context.Context, cluster *kube.Connection) (all []*c
 	return all, nil
 }
 
-func isBypass(m registrationv1.MatchCondition) bool { return m.Name == bypassKey }
+func isBypass(m registrationv1.MatchCondition) bool { return m.Name == marks.Bypass }
 
 // standings returns a standing for each of the configuration's webhooks.
 func (c *configuration) standings() map[string]standing {
 	var records map[string]record
-	if json.Unmarshal([]byte(c.Metadata.Annotations[bypassKey]), &records) != nil {
+	if json.Unmarshal([]byte(c.Metadata.Annotations[marks.Bypass]), &records) != nil {
 		records = nil // an entry that has no record is adopted, so it still ends
 	}
 	all := map[string]standing{}
@@ -106,7 +101,7 @@ type operation struct {
 // the webhooks, and unlike an update it keeps fields that we do not know.
 func (c *configuration) patch(want map[string]standing) ([]byte, error) {
 	patch := []operation{{"replace", "/metadata/resourceVersion", c.Metadata.ResourceVersion}}
-	entry := registrationv1.MatchCondition{Name: bypassKey, Expression: bypassExpression}
+	entry := registrationv1.MatchCondition{Name: marks.Bypass, Expression: bypassExpression}
 	records := map[string]record{}
 	for i, w := range c.Webhooks {
 		if r := want[w.Name].record; r != (record{}) {
@@ -125,13 +120,13 @@ func (c *configuration) patch(want map[string]standing) ([]byte, error) {
 
 	annotations := map[string]string{}
 	maps.Copy(annotations, c.Metadata.Annotations)
-	delete(annotations, bypassKey)
+	delete(annotations, marks.Bypass)
 	if len(records) > 0 {
 		text, err := json.Marshal(records)
 		if err != nil {
 			return nil, err
 		}
-		annotations[bypassKey] = string(text)
+		annotations[marks.Bypass] = string(text)
 	}
 	return json.Marshal(append(patch, operation{"add", "/metadata/annotations", annotations}))
 }

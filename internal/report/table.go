@@ -36,10 +36,10 @@ func WriteTable(w io.Writer, d Document) error {
 			}
 		}
 		for _, dep := range t.Dependents {
-			dependents.add(t.Name, dep.Name, dep.State, age(d.Time, dep.HeldSince), dep.Message)
+			dependents.add(t.Name, dep.Name, dep.State, age(d.Time, dep.HeldSince), Brief(dep.Message))
 		}
 		for _, c := range t.Conditions {
-			conditions.add(t.Name, c.Type, c.Status, c.Reason, c.Message)
+			conditions.add(t.Name, c.Type, c.Status, c.Reason, Brief(c.Message))
 		}
 		for _, n := range t.Notices() {
 			notes.add(t.Name, n.Title, n.Text)
@@ -47,7 +47,7 @@ func WriteTable(w io.Writer, d Document) error {
 	}
 	latest := table{{"AGO", "TARGET", "DEPENDENT", "ACTION", "OUTCOME", "MESSAGE"}}
 	for _, a := range latestActions(targets, tableActions) {
-		latest.add(age(d.Time, a.Time), a.Target, a.Dependent, a.Action.Action, string(a.Outcome), a.Message)
+		latest.add(age(d.Time, a.Time), a.Target, a.Dependent, a.Action.Action, string(a.Outcome), Brief(a.Message))
 	}
 	for _, t := range []table{probes, dependents, notes, conditions, latest} {
 		t.write(&out)

@@ -18,9 +18,16 @@ import (
 // parallelProbes bounds one round over a whole fleet.
 const parallelProbes = 128
 
+// CheckOptions tune [Check].
+type CheckOptions struct {
+	// Progress, if not nil, is called with the names of the unfinished probes whenever they change.
+	Progress func(waitingFor []string)
+	// SkipMissingLeases leaves out the controllers that have no Lease: a managed control plane often hides them.
+	SkipMissingLeases bool
+}
+
 // Check runs every probe once, side by side, with no thresholds and no writes.
-// It calls progress, which may be nil, with the names of the unfinished probes whenever they change.
-func Check(ctx context.Context, cfg *config.Config, progress func(waitingFor []string)) report.Document {
+func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Document {
 	s := takeSurvey(ctx, cfg, true)
 	defer s.close()
 	doc := report.Document{Warnings: cfg.Warnings, Targets: []report.Target{}}
@@ -37,8 +44,8 @@ func Check(ctx context.Context, cfg *config.Config, progress func(waitingFor []s
 	track := func(change func()) {
 		mu.Lock()
 		defer mu.Unlock()
-		if change(); progress != nil {
-			progress(slices.Clone(waiting))
+		if change(); opts.Progress != nil {
+			opts.Progress(slices.Clone(waiting))
 		}
 	}
 	rounds.SetLimit(parallelProbes)
@@ -65,6 +72,7 @@ func Check(ctx context.Context, cfg *config.Config, progress func(waitingFor []s
 
 	for i, t := range s.targets {
 		life := lifecycleOf(t)
+		boards[i].slots = slices.DeleteFunc(boards[i].slots, func(s *slot) bool { return opts.SkipMissingLeases && s.latest.Reason == "LeaseMissing" })
 		target := report.Target{Name: t.Name, Namespace: t.Namespace, Paused: life.Reason, Probes: []report.Probe{}, Dependents: []report.Dependent{}}
 		if life.Phase != verdict.Stopped {
 			target.Probes = boards[i].report()

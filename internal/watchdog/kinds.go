@@ -1,7 +1,6 @@
 package watchdog
 
 import (
-	"strings"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -59,9 +58,7 @@ func newKind(t *targets.Target, i int, mode probeMode) kind {
 	case spec.Webhooks != nil:
 		k.Probe, k.deadline, k.checkAfter = probe.Webhooks(cluster, *spec.Webhooks, spec.Timeout), outwait, true
 	case spec.Endpoints != nil:
-		if t.Template != nil {
-			conn = watchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
-		}
+		conn = watchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
 		k.Probe, k.noStreak = probe.Endpoints(conn.Config(), *spec.Endpoints), true
 	case spec.Workloads != nil:
 		k.Probe = probe.Workloads(cluster, *spec.Workloads)
@@ -76,7 +73,7 @@ func newKind(t *targets.Target, i int, mode probeMode) kind {
 }
 
 // renewalLease names the Lease that an instance's leaseRenewal probes write.
-func renewalLease(instance string) string { return "blackwatch-" + strings.ToLower(instance) }
+func renewalLease(instance string) string { return "blackwatch-" + instance }
 
 // watchScope keeps a fleet's watches constant in number: a name made from a placeholder would need one each.
 func watchScope(conn *kube.Connection, pattern, name string) *kube.Connection {

@@ -99,13 +99,14 @@ func (r *release) choose(all []*targets.Target) (chosen []*targets.Target, err e
 }
 
 func (r *release) target(ctx context.Context, t *targets.Target) {
-	if err := mayWake(ctx, t); errors.Is(err, errHandedBack) {
-		return
-	} else if err != nil {
-		r.tell(t.Name, "", err)
+	dependents := slices.DeleteFunc(inReleaseOrder(dependentsOf(t, r.Host)), func(d dependent) bool { return r.Dependent != "" && d.Name != r.Dependent })
+	if err := mayWake(ctx, t); err != nil {
+		// A seed always has some sleeping shoots. Only one that is held makes the release incomplete.
+		if !errors.Is(err, errHandedBack) || slices.ContainsFunc(dependents, func(d dependent) bool { return d.mayBeHeld(ctx) }) {
+			r.tell(t.Name, "", err)
+		}
 		return
 	}
-	dependents := slices.DeleteFunc(inReleaseOrder(dependentsOf(t, r.Host)), func(d dependent) bool { return r.Dependent != "" && d.Name != r.Dependent })
 
 	// A target that was not named and has nothing held keeps its protection. Otherwise the override goes on
 	// all its dependents, or a later level would go down just after the release.

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/conditions"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/remedy"
@@ -142,8 +143,11 @@ func (r *runner) publish() {
 		}
 		state, cause := verdict.Combine(view.verdicts, d.DependsOn)
 		switch {
-		case r.phase == verdict.Stopped:
+		case r.phase == verdict.Stopped && d.Workload != nil && d.In == config.InManagement:
 			orders[d.Name] = scaler.Order{Want: scaler.Disown, Cause: life.Reason, Withheld: withheld}
+		case r.phase == verdict.Stopped:
+			// Gardener puts back only its own workloads, so any other hold keeps its record until the shoot wakes.
+			orders[d.Name] = scaler.Order{Want: scaler.Keep, Cause: life.Reason}
 		case d.holdable != nil:
 			orders[d.Name] = scaler.Order{Want: want(state), Cause: cause, Withheld: withheld, NoNewHolds: r.maintenance}
 		default:

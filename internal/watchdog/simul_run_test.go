@@ -91,7 +91,11 @@ type simulation struct {
 
 func simulate(t *testing.T, scenario simScenario) (history *simHistory) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &simulation{t: t, simWorld: newSimWorld(scenario), ledger: restarter.NewLedger()}
+		machine, err := host.Open("", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := &simulation{t: t, simWorld: newSimWorld(scenario), ledger: machine.Ledger()}
 		s.load(0)
 		s.start()
 		defer s.late.Wait()

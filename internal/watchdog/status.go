@@ -35,8 +35,7 @@ func (d *Daemon) Report() report.Document {
 		doc.Warnings = append(doc.Warnings, e.source.Warnings()...)
 	}
 	position := func(r *runner) int {
-		entryName := cmp.Or(r.target.Template, &r.target.Spec).Name
-		return slices.IndexFunc(entries, func(e *entry) bool { return e.spec.Name == entryName })
+		return slices.IndexFunc(entries, func(e *entry) bool { return e.spec.Name == r.target.Template.Name })
 	}
 	ordered := make([]*runner, 0, len(runners))
 	for _, r := range runners {

@@ -2,6 +2,7 @@ package watchdog
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,9 +51,7 @@ func dependentsOf(t *targets.Target, h *host.Host) []dependent {
 		case restart:
 			d.restartable = restarter.Workload(d.conn.Config(), *spec.Workload)
 		default:
-			if t.Template != nil {
-				d.conn = watchScope(d.conn, t.Template.Dependents[i].Workload.Name, spec.Workload.Name)
-			}
+			d.conn = watchScope(d.conn, t.Template.Dependents[i].Workload.Name, spec.Workload.Name)
 			d.holdable = scaler.Workload(d.conn.Config(), *spec.Workload)
 		}
 		dependents = append(dependents, d)
@@ -72,6 +71,12 @@ func (d dependent) subject() string {
 		return d.holdable.String()
 	}
 	return d.restartable.String()
+}
+
+// mayBeHeld reports whether the subject carries a record of ours, or cannot be read.
+func (d dependent) mayBeHeld(ctx context.Context) bool {
+	recorded, err := scaler.Inspect(ctx, d.holdable)
+	return recorded || err != nil
 }
 
 // A claim says that a config covers a subject in some cluster, or on this host if cluster is empty.

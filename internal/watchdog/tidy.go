@@ -86,10 +86,17 @@ func (r *runner) depart(ctx context.Context, covered coverage, next config.Targe
 		return nil
 	}
 	failed := func(subject string, err error) {
-		stuck = append(stuck, report.Orphan{Subject: subject, Message: fmt.Sprintf("it has left the config, and undoing our changes fails: %v", err)})
+		stuck = append(stuck, report.Orphan{Subject: subject, Message: fmt.Sprintf("it has left the config, but is not put back yet: %v", err)})
 	}
 	for _, d := range inReleaseOrder(dependentsOf(r.target, r.daemon.opts.Host)) {
-		if covered.covers(d) || d.conn != nil && r.daemon.standby() != "" {
+		if covered.covers(d) {
+			continue
+		}
+		// The leader may have another config, or we may be the leader again soon.
+		if standby := r.daemon.standby(); d.conn != nil && standby != "" {
+			if d.mayBeHeld(ctx) {
+				failed(d.subject(), errors.New(standby))
+			}
 			continue
 		}
 		err := mayWake(ctx, r.target)
