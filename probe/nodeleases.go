@@ -72,7 +72,7 @@ func (p *nodeLeases) Probe(ctx context.Context) Result {
 
 	result, sinceListed := p.judge(ages), time.Since(p.listed)
 	switch {
-	case sinceListed < p.tracker.Threshold/2:
+	case sinceListed < p.tracker.Threshold*2/3:
 		return result
 	case result.State == Up && sinceListed < eligibilityLife && p.lateThen.IsSuperset(late):
 		result.Next = earliest(result.Next, nextLate)

@@ -86,6 +86,10 @@ type plan struct {
 }
 
 func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
+	if order.Want == Down {
+		// A management cluster that hangs must not hold up the host.
+		defer w.settleAfter(ctx, downWait)()
+	}
 	objects, err := look(ctx, w.Subject)
 	p := plan{objects: objects}
 	for _, object := range objects {
@@ -106,10 +110,6 @@ func look(ctx context.Context, subject Subject) ([]Object, error) {
 
 // converge brings the subject to the order, and returns how long it may be left alone.
 func (w *worker) converge(pass context.Context, order Order) time.Duration {
-	if order.Want == Down && w.Down.Delay == 0 && w.turn != Down {
-		// The first look counts toward the level's second, or a management cluster that hangs would hold up the host.
-		defer w.settleAfter(pass, Down, downWait)()
-	}
 	for conflicts := 0; ; {
 		p, err := w.plan(pass, order)
 		switch refusal := w.refusal(order, p.main); {
@@ -149,16 +149,9 @@ func (w *worker) converge(pass context.Context, order Order) time.Duration {
 	}
 }
 
-// settleAfter lets higher levels go on after limit, counted from w's own turn, whatever w is doing by then.
-func (w *worker) settleAfter(pass context.Context, direction Want, limit time.Duration) (stop func()) {
-	ctx, stop := context.WithCancel(pass)
-	go func() {
-		w.scaler.awaitTurn(ctx, w, direction)
-		if sleep(ctx, limit) {
-			w.scaler.move(ctx, w, Keep)
-		}
-	}()
-	return stop
+// settleAfter lets higher levels go on after limit, whatever w is doing by then.
+func (w *worker) settleAfter(pass context.Context, limit time.Duration) (stop func() bool) {
+	return time.AfterFunc(limit, func() { w.scaler.move(pass, w, Keep) }).Stop
 }
 
 func (w *worker) waitForTurn(pass context.Context, p plan, order Order) {
@@ -184,7 +177,7 @@ func (w *worker) write(pass context.Context, p plan) error {
 		limit = downWait
 	}
 	if p.main.direction != Keep {
-		defer w.settleAfter(pass, p.main.direction, limit)()
+		defer w.settleAfter(pass, limit)()
 	}
 	began := time.Now()
 

@@ -175,3 +175,9 @@ func TestWatchdogIsFedOnlyWhileAlive(t *testing.T) {
 		}
 	})
 }
+
+func TestReleaseRefusesADirectoryThatNoDaemonHasUsed(t *testing.T) {
+	if _, err := OpenShared(t.TempDir()); err == nil || !strings.Contains(err.Error(), "--state-dir") {
+		t.Errorf("error %v, want one that names --state-dir", err)
+	}
+}

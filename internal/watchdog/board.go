@@ -46,6 +46,8 @@ type slot struct {
 	epoch int
 	// failed is set from a Black result until the next working one.
 	failed bool
+	// inStep is set while a probe polled by deadline keeps the beat of the fleet that it started with.
+	inStep bool
 	// dueBy is when the slot's loop has stalled if it has not come round again.
 	dueBy time.Time
 }
@@ -57,6 +59,7 @@ func newBoard(t *targets.Target, mode probeMode, changed func()) *board {
 	}
 	for i, spec := range t.Spec.Probes {
 		s := &slot{kind: newKind(t, i, mode), spec: spec, wake: newSignal()}
+		s.inStep = s.byDeadline && t.Spec.Discover != nil
 		failures, successes := spec.FailureThreshold, spec.SuccessThreshold
 		if s.noStreak || mode.oneRound {
 			failures, successes = 1, 1

@@ -3,6 +3,7 @@ package watchdog
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/schedule"
@@ -48,6 +49,10 @@ func (b *board) next(s *slot, cron schedule.Schedule, began time.Time) time.Time
 		return cron.Next(time.Now())
 	case s.byDeadline && asked.IsZero():
 		return began.Add(min(s.spec.Interval, blindRetry))
+	case s.inStep && s.latest.State.Working():
+		// Targets that start together would poll together for good. Looking early once spreads them out.
+		s.inStep = false
+		return began.Add(time.Duration(rand.Float64() * float64(asked.Sub(began))))
 	case s.byDeadline || !asked.IsZero() && asked.Before(interval):
 		return asked
 	}

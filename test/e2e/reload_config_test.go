@@ -115,3 +115,23 @@ func TestReloadKeepsTryingToReleaseWhatLeft(t *testing.T) {
 	path.Set(controlplane.Pass)
 	harness.Eventually(t, r.released("web", 3))
 }
+
+func TestReloadOnStandbyReleasesWhatLeftOnceItLeads(t *testing.T) {
+	r := coreParallel(t)
+	r.Deployment("web", 3)
+	const elected = "leaderElection: {namespace: $NS, name: ours}" + coreTarget
+	holder := func(name string) {
+		r.Manifest(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: ours}, spec: {holderIdentity: %q, leaseDurationSeconds: 3600}}`, name)
+	}
+	d := r.start(elected + hostDependents + hostHeldWeb)
+	r.blackOut(d)
+	r.WaitReplicas("web", 0)
+
+	holder("another")
+	d.WaitLog("no longer the leader")
+	d.Reload(r.config(elected))
+	d.WaitLog("not put back yet")
+	harness.Must(t, r.HasReplicas("web", 0)())
+	holder("")
+	harness.Eventually(t, r.released("web", 3))
+}
