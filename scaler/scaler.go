@@ -111,13 +111,17 @@ func New(dependents []Dependent, opts Options) *Scaler {
 	return s
 }
 
-// Run converges on the latest orders until ctx ends. It leaves holds in place when it returns.
+// Run converges on the latest orders until ctx ends; with no dependents it returns at once. It leaves holds in place when it returns.
 func (s *Scaler) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	for _, w := range s.workers {
-		wg.Go(func() { w.run(ctx) })
+	defer wg.Wait()
+	for i, w := range s.workers {
+		if i < len(s.workers)-1 {
+			wg.Go(func() { w.run(ctx) })
+		} else {
+			w.run(ctx) // a fleet has a thousand Scalers, and each goroutine a stack
+		}
 	}
-	wg.Wait()
 }
 
 // Order sets what is wanted of each dependent, by name, and cancels work toward anything else.

@@ -73,8 +73,11 @@ func (s *Shoot) EligibleNodes(ctx context.Context, selector string) ([]string, e
 	)
 	lists, ctx := errgroup.WithContext(kube.Urgent(ctx))
 	lists.Go(func() error {
+		// A connection keeps the buffers of its largest reply, and that of the Leases lives as long as the shoot.
+		own := s.Own.Fresh()
+		defer own.Close()
 		query := kube.Query{Resource: kube.Nodes, Labels: selector, PageSize: nodesPerPage}
-		if _, err := kube.ListBuiltIn(ctx, s.Own, query, func(node *corev1.Node) {
+		if _, err := kube.ListBuiltIn(ctx, own, query, func(node *corev1.Node) {
 			if cluster.counts(node) {
 				names = append(names, node.Name)
 			}

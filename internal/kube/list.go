@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strconv"
 	"sync"
@@ -30,6 +31,24 @@ var errBadList = errors.New("the reply is not a list")
 
 // pages recycles the buffers of lists, which would be a third of all that the daemon allocates.
 var pages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// A pageBuffer is taken from the pool only once there is something to read: a fleet's lists can all be waiting at once.
+type pageBuffer struct{ buffer *bytes.Buffer }
+
+func (p *pageBuffer) read(body io.Reader) ([]byte, error) {
+	if p.buffer == nil {
+		p.buffer = pages.Get().(*bytes.Buffer)
+	}
+	p.buffer.Reset()
+	_, err := p.buffer.ReadFrom(body)
+	return p.buffer.Bytes(), err
+}
+
+func (p *pageBuffer) release() {
+	if p.buffer != nil {
+		pages.Put(p.buffer)
+	}
+}
 
 // Query selects objects of one resource.
 type Query struct {
@@ -122,12 +141,14 @@ func (c *Connection) list(ctx context.Context, q Query, accept string, each func
 		}
 		return each(raw, protobuf)
 	}
-	var listed Listed
-	page := pages.Get().(*bytes.Buffer)
-	defer pages.Put(page)
+	var (
+		listed Listed
+		page   pageBuffer
+	)
+	defer page.release()
 	for range maxPages {
 		values.Set("limit", strconv.Itoa(q.PageSize))
-		reply, err := c.do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept}, page)
+		reply, err := c.do(ctx, Request{Path: q.Resource.Path(q.Namespace), Query: values, Accept: accept}, page.read)
 		if errors.Is(err, ErrReplyTooLarge) && q.PageSize > 1 {
 			// A few large objects of one tenant must not hide everyone's.
 			q.PageSize = max(q.PageSize/8, 1)

@@ -39,11 +39,10 @@ type Reply struct {
 
 // Do sends one request. A reply outside 2xx comes back together with an error that apierrors understands.
 func (c *Connection) Do(ctx context.Context, r Request) (Reply, error) {
-	return c.do(ctx, r, new(bytes.Buffer))
+	return c.do(ctx, r, io.ReadAll)
 }
 
-// do is Do with the reply's body in a buffer of the caller's.
-func (c *Connection) do(ctx context.Context, r Request, buffer *bytes.Buffer) (Reply, error) {
+func (c *Connection) do(ctx context.Context, r Request, read func(io.Reader) ([]byte, error)) (Reply, error) {
 	reply := Reply{Sent: time.Now()}
 	resp, err := c.open(ctx, r)
 	if err != nil {
@@ -51,9 +50,7 @@ func (c *Connection) do(ctx context.Context, r Request, buffer *bytes.Buffer) (R
 	}
 	defer func() { _ = resp.Body.Close() }()
 	reply.Code, reply.Header, reply.Received = resp.StatusCode, resp.Header, time.Now()
-	buffer.Reset()
-	_, err = buffer.ReadFrom(resp.Body)
-	if reply.Body = buffer.Bytes(); err != nil {
+	if reply.Body, err = read(resp.Body); err != nil {
 		return reply, err
 	}
 	return reply, statusError(reply.Code, reply.Body)
