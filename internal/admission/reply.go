@@ -14,7 +14,7 @@ import (
 var (
 	failedCall       = regexp.MustCompile(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": ?(.*)$`)
 	denial           = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
-	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: |storage is \(re\)initializing: .*?)?conversion webhook for \S+ Kind=\S+ (.*)$`)
+	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: |(?:storage is \(re\)initializing: |failed to read one or more \S+ from the storage: ).*?)?conversion webhook for \S+ Kind=\S+ (.*)$`)
 	notGranted       = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "`)
 	overQuota        = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: (?:exceeded|failed) quota`)
 
