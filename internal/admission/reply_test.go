@@ -98,3 +98,17 @@ func FuzzReply(f *testing.F) {
 		}
 	})
 }
+
+func TestConversionFailureIsFoundInEachWording(t *testing.T) {
+	for _, prefix := range []string{
+		"",
+		"storage is (re)initializing: failed to list x.io/v2, Kind=Dead: ",
+		"failed to read one or more deads.x.io from the storage: StorageError: corrupt object, Code: 7, AdditionalErrorMsg: object not decodable revision=224: ",
+	} {
+		err := &apierrors.StatusError{}
+		err.ErrStatus.Message = prefix + "conversion webhook for x.io/v1, Kind=Dead failed: EOF"
+		if detail, ok := conversionFailure(err); !ok || detail != "EOF" {
+			t.Errorf("%q: detail %q, %t", err, detail, ok)
+		}
+	}
+}

@@ -97,8 +97,11 @@ func (d *daemon) footprint(ctx context.Context) (f footprint, err error) {
 		_, err = fmt.Sscan(rest, value)
 		return err
 	}
-	err = errors.Join(read("heap?gc=1&debug=1", "# HeapAlloc = ", &f.heap), read("goroutine?debug=1", "total ", &f.goroutines))
-	return f, err
+	// It takes two collections to empty the pools of buffers, whose size depends on the moment.
+	for range 2 {
+		err = errors.Join(err, read("heap?gc=1&debug=1", "# HeapAlloc = ", &f.heap))
+	}
+	return f, errors.Join(err, read("goroutine?debug=1", "total ", &f.goroutines))
 }
 
 func (w *world) countLogged(action, outcome string) (count int) {
