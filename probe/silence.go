@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
 )
@@ -24,6 +26,8 @@ type silence struct {
 	excused atomic.Pointer[time.Time]
 	// outage is set while reads fail in a way that would stop the holders too.
 	outage bool
+	// took is how long the latest read did.
+	took time.Duration
 }
 
 func (s *silence) Excuse(before time.Time) { s.excused.Store(&before) }
@@ -43,14 +47,17 @@ func (s *silence) observe(reply kube.Reply, stamps []leaseage.Stamp) map[string]
 	if before := s.excused.Load(); before != nil {
 		s.tracker.Excuse(*before)
 	}
+	s.took = reply.Received.Sub(reply.Sent)
 	date, _ := http.ParseTime(reply.Header.Get("Date"))
 	s.tracker.Observe(leaseage.Read{Sent: reply.Sent, Received: reply.Received, Date: date, Stamps: stamps})
 	return s.tracker.Ages()
 }
 
-// soon is when to look again while waiting for renewals to start.
+// soon is when to look again while waiting for renewals to start. The jitter breaks up a fleet that went Black in
+// one instant, and slow replies lengthen the pause so that polls do not crowd out the holds.
 func (s *silence) soon() time.Time {
-	return time.Now().Add(min(s.tracker.Threshold/10, 3*time.Second))
+	pause := max(min(s.tracker.Threshold/20, 1500*time.Millisecond), min(5*s.took, s.tracker.Threshold/6))
+	return time.Now().Add(wait.Jitter(pause, 1))
 }
 
 func earliest(a, b time.Time) time.Time {
