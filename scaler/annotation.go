@@ -18,23 +18,15 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
-// replacedKey holds a replacement for each annotation that we have set: several dependents may share an object.
-const replacedKey = "blackwatch.dev/replaced-annotations"
-
-// A replacement says what to put back. Its JSON form is stored, and stays readable in every later release.
-type replacement struct {
+// An annotationRecord is all that is stored of one annotation. Each has its own, since several dependents may share an
+// object. Its JSON form stays readable in every later release.
+type annotationRecord struct {
+	Hold     *Hold     `json:"hold,omitempty"`
+	Override *Override `json:"override,omitempty"`
 	// Was is nil if the annotation was absent.
-	Was *string `json:"was"`
+	Was *string `json:"was,omitempty"`
 	// Set tells our value from someone's later edit, even after the config has changed.
-	Set string `json:"set"`
-}
-
-// replacements are keyed by the annotation that was set.
-type replacements map[string]replacement
-
-func (r replacements) text() *string {
-	text, _ := json.Marshal(r) // strings always encode
-	return new(string(text))
+	Set string `json:"set,omitempty"`
 }
 
 // Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.
@@ -115,70 +107,61 @@ type annotated struct {
 }
 
 func (a *annotated) Facts() Facts {
-	record, marked := a.replacements()[a.spec.Key]
-	held := a.spec.Value
-	if marked {
+	record, held := a.records()[a.spec.Key], a.spec.Value
+	if record.Hold != nil {
 		held = record.Set
 	}
 	value, present := a.annotations[a.spec.Key]
 	down := present && value == held
-	facts := recordedFacts(a.annotations)
-	facts.Marked, facts.Down, facts.Stopped, facts.Ready = marked, down, down, !down
-	if !marked {
-		facts.Hold = nil // it is another dependent's
+	return Facts{
+		Ignored: isIgnored(a.annotations), Marked: record.Hold != nil, Down: down, Stopped: down, Ready: !down,
+		Hold: record.Hold, Override: record.Override,
 	}
-	return facts
 }
 
 func (a *annotated) Hold(ctx context.Context, hold Hold) error {
-	edits := annotationEdits{marks.Hold: jsonText(&hold), marks.Override: nil}
-	if facts := a.Facts(); !facts.Marked || !facts.Down {
-		record := replacement{Set: a.spec.Value}
+	record := a.records()[a.spec.Key]
+	if !a.Facts().held() {
+		record = annotationRecord{Set: a.spec.Value}
 		if value, present := a.annotations[a.spec.Key]; present {
 			record.Was = &value
 		}
-		records := a.replacements()
-		records[a.spec.Key] = record
-		edits[replacedKey], edits[a.spec.Key] = records.text(), &record.Set
 	}
-	return a.write(ctx, edits)
+	record.Hold, record.Override = &hold, nil
+	return a.write(ctx, record, annotationEdits{a.spec.Key: &record.Set})
 }
 
 func (a *annotated) Release(ctx context.Context, override *Override) error {
-	edits := a.withoutRecords()
-	if facts := a.Facts(); facts.Marked && facts.Down {
-		edits[a.spec.Key] = a.replacements()[a.spec.Key].Was
+	edits := annotationEdits{}
+	if a.Facts().held() {
+		edits[a.spec.Key] = a.records()[a.spec.Key].Was
 	}
-	edits[marks.Override] = jsonText(override)
-	return a.write(ctx, edits)
+	return a.write(ctx, annotationRecord{Override: override}, edits)
 }
 
-func (a *annotated) Forget(ctx context.Context) error { return a.write(ctx, a.withoutRecords()) }
-
-// withoutRecords drops what this dependent recorded, and keeps what another still needs.
-func (a *annotated) withoutRecords() annotationEdits {
-	edits := annotationEdits{marks.Override: nil}
-	records := a.replacements()
-	if _, marked := records[a.spec.Key]; !marked {
-		return edits
-	}
-	if delete(records, a.spec.Key); len(records) > 0 {
-		edits[replacedKey] = records.text()
-	} else {
-		edits[replacedKey], edits[marks.Hold] = nil, nil
-	}
-	return edits
+func (a *annotated) Forget(ctx context.Context) error {
+	return a.write(ctx, annotationRecord{}, annotationEdits{})
 }
 
-// replacements counts a damaged record as none.
-func (a *annotated) replacements() (records replacements) {
-	if json.Unmarshal([]byte(a.annotations[replacedKey]), &records) != nil || records == nil {
-		return replacements{}
+// records are keyed by the annotation that was set. Damaged ones count as none.
+func (a *annotated) records() (records map[string]annotationRecord) {
+	if json.Unmarshal([]byte(a.annotations[marks.AnnotationHolds]), &records) != nil || records == nil {
+		return map[string]annotationRecord{}
 	}
 	return records
 }
 
-func (a *annotated) write(ctx context.Context, edits annotationEdits) error {
+// write replaces this dependent's record together with the edits, and keeps the other dependents' records.
+func (a *annotated) write(ctx context.Context, record annotationRecord, edits annotationEdits) error {
+	records := a.records()
+	if records[a.spec.Key] = record; record == (annotationRecord{}) {
+		delete(records, a.spec.Key)
+	}
+	edits[marks.AnnotationHolds] = nil
+	if len(records) > 0 {
+		edits[marks.AnnotationHolds] = jsonText(&records)
+	}
+
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string          `json:"resourceVersion"`

@@ -145,14 +145,19 @@ func readWorkload(raw []byte, scale *autoscalingv1.Scale) (workloadState, error)
 		state.before = int32(before)
 	}
 	state.facts = recordedFacts(meta.Annotations)
-	_, state.facts.Marked = meta.Annotations[marks.Meltdown]
 	state.facts.Down, state.facts.Stopped, state.facts.Ready = state.replicas == 0, running == 0, ready
 	return state, nil
 }
 
-// recordedFacts reads the annotations that every kind of object shares. A damaged record counts as none.
+func isIgnored(annotations map[string]string) bool {
+	ignored, _ := strconv.ParseBool(annotations[marks.IgnoreScaling])
+	return ignored
+}
+
+// recordedFacts reads a workload's annotations. A damaged record counts as none.
 func recordedFacts(annotations map[string]string) (f Facts) {
-	f.Ignored, _ = strconv.ParseBool(annotations[marks.IgnoreScaling])
+	f.Ignored = isIgnored(annotations)
+	_, f.Marked = annotations[marks.Meltdown]
 	if json.Unmarshal([]byte(annotations[marks.Hold]), &f.Hold) != nil {
 		f.Hold = nil
 	}

@@ -130,7 +130,7 @@ func (o *workloadObject) patch(ctx context.Context, subresource string, edits an
 }
 
 // jsonText returns a record as an annotation's value, or nil for no record.
-func jsonText[T Hold | Override](record *T) *string {
+func jsonText[T Hold | Override | map[string]annotationRecord](record *T) *string {
 	if record == nil {
 		return nil
 	}

@@ -11,10 +11,13 @@ const (
 	IgnoreScaling = "dependency-watchdog.gardener.cloud/ignore-scaling"
 )
 
-// Our own annotations, which hold a scaler.Hold and a scaler.Override as JSON.
+// Our own annotations, in JSON.
 const (
+	// Hold and Override are a workload's scaler.Hold and scaler.Override.
 	Hold     = "blackwatch.dev/hold"
 	Override = "blackwatch.dev/override"
+	// AnnotationHolds has the same, and what to put back, for each annotation that we have set on an object.
+	AnnotationHolds = "blackwatch.dev/annotation-holds"
 )
 
 // Bypass names both our matchConditions entry on a webhook and the annotation that holds its record.

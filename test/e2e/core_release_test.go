@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,4 +105,49 @@ func TestMaxHoldLetsGoUntilTheProbeHasBeenUp(t *testing.T) {
 	d.WaitDependent("prod", "web", "Normal")
 	r.blackOut(d)
 	harness.Eventually(t, r.scaled("web 3->0", "web 0->3", "web 3->0", "web 0->3"))
+}
+
+func TestDependentsThatShareAnObjectKeepTheirOwnRecords(t *testing.T) {
+	r := coreParallel(t)
+	r.Deployment("web", 3)
+	const web = "{apiVersion: apps/v1, kind: Deployment, namespace: $NS, name: web}"
+	d := r.start(coreTarget + `
+  dependents:
+  - {name: brief, annotation: {object: ` + web + `, key: example.com/brief}, dependsOn: [load-balancer], scaleDown: {maxHold: 3s}, scaleUp: {}}
+  - {name: lasting, annotation: {object: ` + web + `, key: example.com/lasting}, dependsOn: [load-balancer], scaleDown: {}, scaleUp: {}}
+  - {name: calm, annotation: {object: ` + web + `, key: example.com/calm}, dependsOn: [apiserver], scaleDown: {}, scaleUp: {}}
+  - {name: scaled, workload: ` + web + `, dependsOn: [apiserver], scaleDown: {}, scaleUp: {}}`)
+	paused := func(want ...string) func() error {
+		return func() error {
+			var got []string
+			for key := range r.GetDeployment("web").Annotations {
+				if name, ours := strings.CutPrefix(key, "example.com/"); ours {
+					got = append(got, name)
+				}
+			}
+			if !slices.Equal(got, want) {
+				return fmt.Errorf("annotated by %v, want %v", got, want)
+			}
+			return nil
+		}
+	}
+
+	r.blackOut(d)
+	d.WaitDependent("prod", "brief", "Overridden")
+	// A restart makes the dependents that are Up look again, and they must not take the override for their own.
+	d.Restart()
+	d.WaitProbe("prod", "load-balancer", "Black")
+	harness.Consistently(t, coreQuiet, paused("lasting"))
+
+	harness.MustRun(t, "release", "--config", d.ConfigPath, "--dependent", "calm", "--for", "1s")
+	harness.Consistently(t, coreQuiet, paused("lasting"))
+
+	r.restore(d)
+	harness.Eventually(t, paused())
+	d.Stop()
+	harness.MustRun(t, "release", "--config", d.ConfigPath, "--for", "0")
+	if annotations := r.GetDeployment("web").Annotations; len(annotations) > 0 {
+		t.Errorf("annotations = %v, want none", annotations)
+	}
+	harness.Must(t, r.scaled()())
 }
