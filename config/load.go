@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -29,6 +31,11 @@ func Load(path string) (*Config, error) {
 
 // Parse is [Load] for a file that has been read. Errors name path, and relative paths start from its directory.
 func Parse(data []byte, path string) (*Config, error) {
+	return parseEither(data, path, readNative)
+}
+
+// parseEither translates one of dependency-watchdog's files, and leaves any other document to otherwise.
+func parseEither(data []byte, path string, otherwise func(*yaml.Node, *findings) (*Config, error)) (*Config, error) {
 	found := &findings{file: path}
 	root := parseDocument(data, found)
 	if root == nil {
@@ -37,9 +44,13 @@ func Parse(data []byte, path string) (*Config, error) {
 	if format := upstreamFormat(root); format != nil {
 		return translate(root, format, found)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
+	return otherwise(root, found)
+}
+
+func readNative(root *yaml.Node, found *findings) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(found.file))
 	if err != nil {
-		return nil, fmt.Errorf("find the directory of %s: %w", path, err)
+		return nil, fmt.Errorf("find the directory of %s: %w", found.file, err)
 	}
 	cfg := new(Config)
 	(&decoder{findings: found, tag: "yaml"}).decode(root, reflect.ValueOf(cfg).Elem(), "")
@@ -62,14 +73,10 @@ func LoadUpstream(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &findings{file: path}
-	root := parseDocument(data, found)
-	if root == nil {
-		return nil, found.err()
-	}
-	if format := upstreamFormat(root); format != nil {
-		return translate(root, format, found)
-	}
+	return parseEither(data, path, refuseNative)
+}
+
+func refuseNative(root *yaml.Node, found *findings) (*Config, error) {
 	if textOf(root, "apiVersion") == apiVersion {
 		found.fail("", "this is already a Blackwatch config; use it with `blackwatch run --config`")
 	} else {

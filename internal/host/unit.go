@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -26,23 +24,15 @@ const (
 	unitPoll       = 100 * time.Millisecond
 )
 
-var (
-	errHeld   = errors.New("it is held")
-	unitTypes = []string{".service", ".socket", ".target", ".timer", ".path", ".mount", ".automount", ".swap", ".slice", ".scope"}
-)
+var errHeld = errors.New("it is held")
 
 type unit struct {
 	host *Host
 	name string
 }
 
-// Unit returns a systemd unit. As with systemctl, a name with no type is a service.
-func (h *Host) Unit(name string) Subject {
-	if !slices.Contains(unitTypes, path.Ext(name)) {
-		name += ".service"
-	}
-	return &unit{host: h, name: name}
-}
+// Unit returns a systemd unit, whose name includes its type.
+func (h *Host) Unit(name string) Subject { return &unit{host: h, name: name} }
 
 func (u *unit) String() string { return "unit " + u.name }
 

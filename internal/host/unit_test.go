@@ -22,7 +22,7 @@ func runningUnit(t *testing.T, section string) (*systemd.Manager, *Host, Subject
 	t.Setenv("DBUS_SYSTEM_BUS_ADDRESS", m.Address)
 	m.Service(kcm, section)
 	h := open(t, t.TempDir())
-	return m, h, h.Unit("kcm")
+	return m, h, h.Unit(kcm)
 }
 
 func heldUnit(t *testing.T, section string) (*systemd.Manager, *Host, Subject) {

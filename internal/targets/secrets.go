@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	defaultSecretKey = "kubeconfig"
 	// The apiserver cannot match a name against a pattern, so the list may hold any Secret, of up to 1 MiB.
 	// These spare us the most numerous and the largest.
 	neverKubeconfigs  = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token"
@@ -71,7 +70,7 @@ func (s *source) followSecrets(name secretName, selector string) mirrors[secret]
 	var keys []string
 	for _, key := range secretKeys(s.entry) {
 		if nameOf(key) == name {
-			keys = append(keys, cmp.Or(key.Key, defaultSecretKey))
+			keys = append(keys, key.Key)
 		}
 	}
 	if s.secrets == nil {
@@ -104,7 +103,7 @@ func keepSecret(raw []byte, name secretName, keys []string) (secret, bool) {
 // secretSource follows the kubeconfig in a Secret. While the management cluster is out of reach, the last one serves.
 func secretSource(secrets mirrors[secret], spec config.Connection) kube.Source {
 	var (
-		namespace, name, key = spec.Secret.Namespace, spec.Secret.Name, cmp.Or(spec.Secret.Key, defaultSecretKey)
+		namespace, name, key = spec.Secret.Namespace, spec.Secret.Name, spec.Secret.Key
 		mirror               = secrets.covering(namespace)
 
 		mu      sync.Mutex
