@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/recur"
 )
 
 // Dependent is a subject and its place in the order of going down and up.
@@ -88,7 +89,7 @@ type Options struct {
 
 // A Scaler holds and releases a set of dependents.
 //
-// Each dependent has a goroutine of its own, which waits only for lower levels that are moving the same way.
+// Each dependent has a loop of its own, which waits only for lower levels that are moving the same way.
 // So one that hangs or fails never leaves the rest unprotected.
 type Scaler struct {
 	opts    Options
@@ -104,7 +105,7 @@ func New(dependents []Dependent, opts Options) *Scaler {
 	s := &Scaler{opts: opts, moved: make(chan struct{})}
 	for _, d := range dependents {
 		s.workers = append(s.workers, &worker{
-			Dependent: d, scaler: s, wake: make(chan struct{}, 1), cancel: func() {},
+			Dependent: d, scaler: s, loop: recur.New(), cancel: func() {},
 			status: Status{State: Normal, Message: "not looked at yet"},
 		})
 	}
@@ -113,15 +114,14 @@ func New(dependents []Dependent, opts Options) *Scaler {
 
 // Run converges on the latest orders until ctx ends; with no dependents it returns at once. It leaves holds in place when it returns.
 func (s *Scaler) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for i, w := range s.workers {
-		if i < len(s.workers)-1 {
-			wg.Go(func() { w.run(ctx) })
-		} else {
-			w.run(ctx) // a fleet has a thousand Scalers, and each goroutine a stack
+	var running sync.WaitGroup
+	for _, w := range s.workers {
+		if watcher, ok := w.Subject.(Watcher); ok {
+			watcher.Watch(ctx, w.loop.Wake)
 		}
+		w.loop.Start(ctx, &running, func() time.Duration { return w.pass(ctx) })
 	}
+	running.Wait()
 }
 
 // Order sets what is wanted of each dependent, by name, and cancels work toward anything else.
@@ -136,9 +136,10 @@ func (s *Scaler) Order(orders map[string]Order) {
 		if old.Cause = order.Cause; old == order {
 			continue
 		}
+		w.reordered = true
 		w.cancel()
 		s.setMoving(w, order.Want)
-		w.poke()
+		w.loop.Wake()
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/recur"
 )
 
 const (
@@ -26,13 +28,15 @@ const (
 type worker struct {
 	Dependent
 	scaler *Scaler
-	wake   chan struct{}
+	loop   *recur.Loop
 
 	// Guarded by the Scaler's mutex.
-	order  Order
-	cancel context.CancelFunc
-	moving Want
-	status Status
+	order Order
+	// reordered is set if the order has changed since the last pass began, and cancel ends that pass.
+	reordered bool
+	cancel    context.CancelFunc
+	moving    Want
+	status    Status
 
 	// told is the last failure or refusal that was reported.
 	told string
@@ -45,36 +49,21 @@ type worker struct {
 	wouldHold bool
 }
 
-func (w *worker) poke() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
+// pass works toward the latest order, and returns how long the subject may be left alone.
+func (w *worker) pass(ctx context.Context) time.Duration {
+	pass, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w.scaler.mu.Lock()
+	order := w.order
+	if w.reordered {
+		w.turn = Keep
 	}
-}
+	w.reordered, w.cancel = false, cancel
+	w.scaler.mu.Unlock()
 
-func (w *worker) run(ctx context.Context) {
-	if watcher, ok := w.Subject.(Watcher); ok {
-		watcher.Watch(ctx, w.poke)
-	}
-	for ctx.Err() == nil {
-		pass, cancel := context.WithCancel(ctx)
-		w.scaler.mu.Lock()
-		order := w.order
-		w.cancel = cancel
-		w.scaler.mu.Unlock()
-
-		pause := w.converge(pass, order)
-		w.scaler.move(pass, w, Keep)
-		select {
-		case <-w.wake:
-		case <-time.After(pause):
-		case <-pass.Done():
-		}
-		if pass.Err() != nil {
-			w.turn = Keep
-		}
-		cancel()
-	}
+	pause := w.converge(pass, order)
+	w.scaler.move(pass, w, Keep)
+	return pause
 }
 
 // plan is what one look found to do.
@@ -108,7 +97,6 @@ func look(ctx context.Context, subject Subject) ([]Object, error) {
 	return subject.Look(ctx)
 }
 
-// converge brings the subject to the order, and returns how long it may be left alone.
 func (w *worker) converge(pass context.Context, order Order) time.Duration {
 	for conflicts := 0; ; {
 		p, err := w.plan(pass, order)
@@ -246,7 +234,7 @@ func (w *worker) await(pass context.Context, deadline time.Time, done func(Facts
 			return true
 		}
 		select {
-		case <-w.wake:
+		case <-w.loop.Woken():
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}

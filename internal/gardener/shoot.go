@@ -74,7 +74,7 @@ func (s *Shoot) EligibleNodes(ctx context.Context, selector string) ([]string, e
 	lists, ctx := errgroup.WithContext(kube.Urgent(ctx))
 	lists.Go(func() error {
 		// A connection keeps the buffers of its largest reply, and that of the Leases lives as long as the shoot.
-		own := s.Own.Fresh()
+		own := s.Own.Disposable()
 		defer own.Close()
 		query := kube.Query{Resource: kube.Nodes, Labels: selector, PageSize: nodesPerPage}
 		if _, err := kube.ListBuiltIn(ctx, own, query, func(node *corev1.Node) {

@@ -50,6 +50,7 @@ type Connection struct {
 type link struct {
 	source  Source
 	dryRun  bool
+	http1   bool
 	limiter flowcontrol.RateLimiter
 	urgent  slots
 	watches atomic.Int32
@@ -105,6 +106,14 @@ func (c *Connection) Address() string {
 // Fresh returns a Connection to the same apiserver that shares no socket with this one. The caller closes it.
 func (c *Connection) Fresh() *Connection {
 	return Connect(c.source, Options{DryRun: c.dryRun})
+}
+
+// Disposable is like Fresh, for a large reply whose buffers must not outlive it. It speaks HTTP/1.1, since the
+// timer of HTTP/2's health check keeps a closed connection in memory for half a minute.
+func (c *Connection) Disposable() *Connection {
+	fresh := c.Fresh()
+	fresh.http1 = true
+	return fresh
 }
 
 // Close drops the Connection's sockets as soon as the requests in flight have ended.

@@ -23,6 +23,8 @@ const (
 	userAgent = "blackwatch"
 	// smallestFrame is the lowest limit that HTTP/2 allows.
 	smallestFrame = 16 << 10
+	// headerTable fits the headers that repeat. A larger one only fills up with audit IDs.
+	headerTable = 1 << 10
 )
 
 // A transport serves one version of a Connection's credentials.
@@ -37,7 +39,7 @@ type transport struct {
 	retired  bool
 }
 
-func newTransport(config *rest.Config) (*transport, error) {
+func newTransport(config *rest.Config, http1 bool) (*transport, error) {
 	dial := config.Dial
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
@@ -47,12 +49,15 @@ func newTransport(config *rest.Config) (*transport, error) {
 	own := rest.CopyConfig(config)
 	own.Dial = t.dialer.DialContext
 	own.UserAgent = userAgent
+	if http1 {
+		own.NextProtos = []string{"http/1.1"}
+	}
 	if own.Proxy == nil {
 		// This is the default, but naming it keeps the transport out of client-go's global cache.
 		own.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	if own.Transport == nil {
-		own.WrapTransport = clienttransport.Wrappers(useSmallFrames, own.WrapTransport)
+		own.WrapTransport = clienttransport.Wrappers(useSmallBuffers, own.WrapTransport)
 	}
 	var err error
 	if t.server, _, err = rest.DefaultServerUrlFor(own); err != nil {
@@ -65,12 +70,12 @@ func newTransport(config *rest.Config) (*transport, error) {
 	return t, nil
 }
 
-// useSmallFrames shrinks the read buffer that each of a fleet's connections keeps for good.
-func useSmallFrames(next http.RoundTripper) http.RoundTripper {
+// useSmallBuffers shrinks what each of a fleet's connections keeps for good.
+func useSmallBuffers(next http.RoundTripper) http.RoundTripper {
 	for inner := next; ; {
 		switch layer := inner.(type) {
 		case *http.Transport:
-			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame}
+			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame, MaxDecoderHeaderTableSize: headerTable}
 			return next
 		case utilnet.RoundTripperWrapper:
 			inner = layer.WrappedRoundTripper()
@@ -141,7 +146,7 @@ func (l *link) acquire() (*transport, error) {
 	defer l.mu.Unlock()
 	if l.current == nil || l.current.config != config {
 		l.retire(l.current)
-		if l.current, err = newTransport(config); err != nil {
+		if l.current, err = newTransport(config, l.http1); err != nil {
 			return nil, err
 		}
 	}

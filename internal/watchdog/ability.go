@@ -21,33 +21,30 @@ const (
 	recheck, recheckFleet, recheckUnable = 30 * time.Second, 10 * time.Minute, 10 * time.Second
 )
 
-// checkAbility finds out ahead of an outage whether the target could be acted on. It only informs:
-// access reviews fail under a dead webhook too, so no action waits for one.
-func (r *runner) checkAbility(ctx context.Context) {
-	for ctx.Err() == nil {
-		obstacles, missing, err := r.findObstacles(ctx)
-		r.mu.Lock()
-		if err == nil || len(obstacles) > 0 {
-			for _, obstacle := range obstacles {
-				if !slices.Contains(r.obstacles, obstacle) {
-					r.journal.log.Warn("could not act if it had to: " + obstacle)
-				}
+// checkAbility finds out ahead of an outage whether the target could be acted on, and returns when to ask again.
+// It only informs: access reviews fail under a dead webhook too, so no action waits for one.
+func (r *runner) checkAbility(ctx context.Context) time.Duration {
+	obstacles, missing, err := r.findObstacles(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil || len(obstacles) > 0 {
+		for _, obstacle := range obstacles {
+			if !slices.Contains(r.obstacles, obstacle) {
+				r.journal.log.Warn("could not act if it had to: " + obstacle)
 			}
-			r.obstacles, r.missing = obstacles, missing
 		}
-		r.mu.Unlock()
-
-		pause, fleet := recheck, r.target.Spec.Discover != nil
-		switch unsettled := err != nil || len(obstacles) > 0; {
-		case fleet && unsettled:
-			pause = 2 * recheck
-		case fleet:
-			pause = recheckFleet
-		case unsettled:
-			pause = recheckUnable
-		}
-		signal(nil).wait(ctx, pause)
+		r.obstacles, r.missing = obstacles, missing
 	}
+
+	switch fleet, unsettled := r.target.Spec.Discover != nil, err != nil || len(obstacles) > 0; {
+	case fleet && unsettled:
+		return 2 * recheck
+	case fleet:
+		return recheckFleet
+	case unsettled:
+		return recheckUnable
+	}
+	return recheck
 }
 
 // findObstacles returns an error if some question went unanswered.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/recur"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -34,7 +35,7 @@ type board struct {
 type slot struct {
 	kind
 	spec config.Probe
-	wake signal
+	loop *recur.Loop
 
 	// Guarded by the board's mutex.
 	tracker *verdict.Tracker
@@ -58,7 +59,7 @@ func newBoard(t *targets.Target, mode probeMode, changed func()) *board {
 		b.witness = probe.APIServer(t.Internal.Config())
 	}
 	for i, spec := range t.Spec.Probes {
-		s := &slot{kind: newKind(t, i, mode), spec: spec, wake: newSignal()}
+		s := &slot{kind: newKind(t, i, mode), spec: spec, loop: recur.New()}
 		s.inStep = s.byDeadline && t.Spec.Discover != nil
 		failures, successes := spec.FailureThreshold, spec.SuccessThreshold
 		if s.noStreak || mode.oneRound {
@@ -152,7 +153,7 @@ func (b *board) setPath(asked time.Time, result probe.Result) {
 			b.record(s, verdict.Blind(result))
 		default:
 			b.excuse(s)
-			s.wake.raise()
+			s.loop.Wake()
 		}
 	}
 }
@@ -177,7 +178,7 @@ func (b *board) excuse(s *slot) {
 	}
 	excuser.Excuse(time.Now())
 	s.epoch++
-	s.wake.raise()
+	s.loop.Wake()
 	if s.tracker.Verdict().State == probe.Black {
 		b.record(s, probe.Result{Reason: "AwaitingRenewal", Message: "giving it time to renew its Lease"})
 	}

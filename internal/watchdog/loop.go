@@ -1,7 +1,6 @@
 package watchdog
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -19,24 +18,28 @@ const (
 	stallMargin = time.Minute
 )
 
-// loop runs one probe until ctx ends.
-func (b *board) loop(ctx context.Context, s *slot) {
+// start runs one probe again and again until the task is stopped.
+func (b *board) start(t *task, s *slot) {
 	if watcher, ok := s.Probe.(probe.Watcher); ok {
-		watcher.Watch(ctx, s.wake.raise)
+		watcher.Watch(t.ctx, s.loop.Wake)
 	}
 	// An empty expression gives the schedule that never fires. Any other was checked with the config.
 	cron, _ := schedule.Parse(s.spec.Schedule)
+	first := time.Now()
 	if s.spec.InitialDelay != nil {
-		signal(nil).wait(ctx, *s.spec.InitialDelay)
+		first = first.Add(*s.spec.InitialDelay)
 	}
-	for ctx.Err() == nil {
+	s.loop.Start(t.ctx, &t.done, func() time.Duration {
 		began := time.Now()
+		if began.Before(first) {
+			return first.Sub(began)
+		}
 		b.expect(s, began)
-		b.round(ctx, s)
+		b.round(t.ctx, s)
 		next := b.next(s, cron, began)
 		b.expect(s, next)
-		s.wake.wait(ctx, max(time.Until(next), shortestPause))
-	}
+		return max(time.Until(next), shortestPause)
+	})
 }
 
 // next returns when a probe that was last run at began is due again.

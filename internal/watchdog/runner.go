@@ -87,25 +87,28 @@ func (d *Daemon) newRunner(t *targets.Target, phase verdict.Phase) *runner {
 }
 
 func (r *runner) start(ctx context.Context) {
-	loops := []func(context.Context){r.scaler.Run}
-	if r.phase != verdict.Stopped {
-		for _, s := range r.board.slots {
-			loops = append(loops, func(ctx context.Context) { r.board.loop(ctx, s) })
-		}
-		for _, restarts := range r.restarters {
-			loops = append(loops, restarts.Run)
-		}
-		loops = append(loops, r.checkAbility)
-		if spec := r.target.Spec; spec.Zombies != nil || spec.WebhookBypass != nil {
-			loops = append(loops, r.remedies.Run)
-		}
-		if len(r.target.Spec.Maintenance) > 0 {
-			r.updateMaintenance()
-			loops = append(loops, r.followMaintenance)
-		}
+	spec, watched := r.target.Spec, r.phase != verdict.Stopped
+	if watched && len(spec.Maintenance) > 0 {
+		r.updateMaintenance()
 	}
 	r.publish()
-	r.task = startTask(ctx, loops...)
+	r.task = startTask(ctx, r.scaler.Run)
+	if !watched {
+		return
+	}
+	for _, s := range r.board.slots {
+		r.board.start(r.task, s)
+	}
+	for _, restarts := range r.restarters {
+		r.task.run(restarts.Run)
+	}
+	r.task.repeat(r.checkAbility)
+	if spec.Zombies != nil || spec.WebhookBypass != nil {
+		r.task.run(r.remedies.Run)
+	}
+	if len(spec.Maintenance) > 0 {
+		r.task.repeat(r.followMaintenance)
+	}
 }
 
 // errHandedBack stops a release that lost a race with hibernation, migration or deletion.
@@ -240,13 +243,11 @@ func (r *runner) tell(d dependent, verb, message string, err error, withheld boo
 	}
 }
 
-func (r *runner) followMaintenance(ctx context.Context) {
-	for ctx.Err() == nil {
-		next := r.updateMaintenance()
-		r.publish()
-		// Timers do not follow a wall clock that is stepped.
-		signal(nil).wait(ctx, min(time.Until(next), time.Minute))
-	}
+func (r *runner) followMaintenance(context.Context) time.Duration {
+	next := r.updateMaintenance()
+	r.publish()
+	// Timers do not follow a wall clock that is stepped.
+	return min(time.Until(next), time.Minute)
 }
 
 // updateMaintenance notes whether a window is open, and returns when that may change.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/recur"
 )
 
 // A signal wakes a loop. Raising it twice is the same as once.
@@ -27,19 +29,28 @@ func (s signal) wait(ctx context.Context, d time.Duration) {
 	}
 }
 
-// A task is a set of goroutines that are stopped together. A nil task has stopped already.
+// A task is a set of loops that are stopped together. A nil task has stopped already.
 type task struct {
+	ctx    context.Context
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 }
 
 func startTask(ctx context.Context, loops ...func(context.Context)) *task {
 	t := &task{}
-	ctx, t.cancel = context.WithCancel(ctx)
+	t.ctx, t.cancel = context.WithCancel(ctx)
 	for _, loop := range loops {
-		t.done.Go(func() { loop(ctx) })
+		t.run(loop)
 	}
 	return t
+}
+
+// run adds a loop that returns when its context ends.
+func (t *task) run(loop func(context.Context)) { t.done.Go(func() { loop(t.ctx) }) }
+
+// repeat adds a loop that calls step, and again after each pause that it returns.
+func (t *task) repeat(step func(context.Context) time.Duration) {
+	recur.New().Start(t.ctx, &t.done, func() time.Duration { return step(t.ctx) })
 }
 
 // stopTasks ends the tasks side by side, and waits for them all.
