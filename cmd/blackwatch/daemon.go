@@ -25,7 +25,7 @@ const (
 	// stopTimeout leaves a margin within the five seconds that Gardener gives a pod to end.
 	stopTimeout = 4 * time.Second
 	// gcPercent trades CPU, of which the daemon uses little, for memory. GOGC overrides it.
-	gcPercent = 20
+	gcPercent = 15
 )
 
 // daemonOptions are what `run`, `prober` and `weeder` differ in.
