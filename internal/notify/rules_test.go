@@ -20,6 +20,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/probe"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 const rulesFile = "../../deploy/monitoring/alerts.yaml"
@@ -143,9 +144,7 @@ func scrapes(documents []report.Document) map[string][]string {
 }
 
 func TestPrometheusFiresTheSameAlertsAtTheSameTimes(t *testing.T) {
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("needs promtool, which is in Debian's prometheus")
-	}
+	need.Programs(t, "promtool")
 	path, err := filepath.Abs(rulesFile)
 	must(t, err)
 	documents := history(360)

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/blackwatch-dev/blackwatch/probe"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 const monitoringDir = "../../deploy/monitoring/"
@@ -109,9 +110,7 @@ func TestOnlyMetricsThatExistAreUsedAndAllAreDocumented(t *testing.T) {
 
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("needs promtool, which is in Debian's prometheus")
-	}
+	need.Programs(t, "promtool")
 	if out, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput(); err != nil {
 		t.Errorf("promtool %s: %v\n%s", strings.Join(args, " "), err, out)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -45,8 +47,9 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // background runs work until the returned function is called, which waits for it.
 // The work outlives ctx, which is the caller's deadline for starting only.
+// It has no log, where client-go would complain of every outage that a test causes.
 func background(ctx context.Context, work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}))
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

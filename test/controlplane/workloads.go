@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
 )
 
 // A Scaling is a change of a workload's spec.replicas.
@@ -52,8 +51,7 @@ func (cp *ControlPlane) StartWorkloads(ctx context.Context, namespace string) (*
 	}
 	deployments := w.informer("deployments", namespace, &appsv1.Deployment{})
 	statefulSets := w.informer("statefulsets", namespace, &appsv1.StatefulSet{})
-	// The informers would complain of every outage that a test causes.
-	w.stop = background(klog.NewContext(ctx, klog.Logger{}), func(ctx context.Context) {
+	w.stop = background(ctx, func(ctx context.Context) {
 		var workers sync.WaitGroup
 		workers.Go(func() { deployments.RunWithContext(ctx) })
 		workers.Go(func() { statefulSets.RunWithContext(ctx) })

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 // distMainJob has a binary hold and release a workload and a static pod, from a directory of its own.
@@ -28,9 +29,7 @@ func distMainJob(r *hostRig, binary string, meanwhile func()) {
 }
 
 func TestPackageInstallsAndItsBinaryDoesTheMainJob(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("the package is for Linux")
-	}
+	need.Programs(t, "dpkg")
 	r, dist, root := hostParallel(t), t.TempDir(), t.TempDir()
 	// One platform and the flags of `make build`, whose cache this then shares.
 	hostTool(t, "make", "-C", harness.RepoPath(t, "."), "dist", "DIST="+dist, "PLATFORMS=linux-"+runtime.GOARCH, "DISTFLAGS=", "VERSION=v1.2.3-rc1")

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 // helmRelease is what the chart renders.
@@ -30,8 +31,9 @@ type helmRelease struct {
 func helmTemplate(t *testing.T, namespace, values string) (string, error) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("needs helm")
+		t.Skip("test of the chart skipped by -short")
 	}
+	need.Programs(t, "helm")
 	var stderr bytes.Buffer
 	helm := exec.CommandContext(t.Context(), "helm", "template", "blackwatch", harness.RepoPath(t, "deploy/helm"), "--namespace", namespace, "--values", "-")
 	helm.Stdin, helm.Stderr = strings.NewReader(values), &stderr

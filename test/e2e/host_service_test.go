@@ -16,6 +16,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 	"github.com/blackwatch-dev/blackwatch/test/systemd"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 func hostShipped(t *testing.T, name string) string {
@@ -28,6 +29,7 @@ func hostShipped(t *testing.T, name string) string {
 // hostTool runs a program that has to succeed, and returns its output.
 func hostTool(t *testing.T, name string, args ...string) string {
 	t.Helper()
+	need.Programs(t, name)
 	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s %s: %v\n%s", name, strings.Join(args, " "), err, output)

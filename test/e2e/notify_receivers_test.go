@@ -14,6 +14,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 // A notifyReceiver keeps each request as one line: method, path, Authorization and body.
@@ -97,9 +98,7 @@ func notifyActive(address string, want ...string) func() error {
 }
 
 func TestNotifyPagesThroughARealAlertmanager(t *testing.T) {
-	if _, err := exec.LookPath("prometheus-alertmanager"); err != nil {
-		t.Skip("needs Debian's prometheus-alertmanager")
-	}
+	need.Programs(t, "prometheus-alertmanager")
 	r := coreParallel(t)
 	pager, address := newNotifyReceiver(t, nil), harness.FreeAddress(t)
 	d := r.start(fmt.Sprintf("notify: [{alertmanager: %q}]", "http://"+address) + coreTarget)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
 // Inside is where the manager and its units find [Manager.Dir]. They cannot see the machine's /tmp.
@@ -51,9 +51,8 @@ func Start(t testing.TB) *Manager {
 	if testing.Short() {
 		t.Skip("test against systemd skipped by -short")
 	}
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		t.Skip("a systemd of the test's own needs Linux and root")
-	}
+	need.LinuxRoot(t)
+	need.Programs(t, "systemctl", "dbus-daemon", "unshare", "mount")
 	dir, err := os.MkdirTemp("", "blackwatch-systemd-") // t.TempDir can be too long for a socket
 	harness.Must(t, err)
 	m := &Manager{Dir: dir, Address: "unix:path=" + filepath.Join(dir, "run", "bus"), t: t}
