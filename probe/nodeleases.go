@@ -27,6 +27,9 @@ const eligibilityLife = 5 * time.Minute
 func NodeLeases(cluster *rest.Config, spec config.NodeLeasesProbe, opts LeaseOptions) Excuser {
 	p := &nodeLeases{conn: kube.For(cluster), spec: spec, listNodes: opts.EligibleNodes}
 	p.tracker = leaseage.Tracker{Threshold: spec.GracePeriod * 3 / 4, OneRead: opts.OneRound}
+	if opts.OneRound {
+		p.last = Up // no later round would settle a doubt
+	}
 	if p.listNodes == nil {
 		p.listNodes = p.matchingNodes
 	}
@@ -42,9 +45,17 @@ type nodeLeases struct {
 	// The eligible nodes, when they were listed, and which Leases were late then.
 	eligible, lateThen sets.Set[string]
 	listed             time.Time
+	// last is the state of the previous result.
+	last State
 }
 
 func (p *nodeLeases) Probe(ctx context.Context) Result {
+	result := p.look(ctx)
+	p.last = result.State
+	return result
+}
+
+func (p *nodeLeases) look(ctx context.Context) Result {
 	var stamps []leaseage.Stamp
 	query := kube.Query{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease}
 	list, err := kube.ListBuiltIn(ctx, p.conn, query, func(l *coordinationv1.Lease) { stamps = append(stamps, leaseage.StampOf(l)) })
@@ -70,7 +81,7 @@ func (p *nodeLeases) Probe(ctx context.Context) Result {
 		return Result{State: Up, Reason: "NodesRenewing", Message: fmt.Sprintf("all %d node Leases are being renewed", len(ages)), Next: nextLate}
 	}
 
-	result, sinceListed := p.judge(ages), time.Since(p.listed)
+	result, sinceListed := p.judge(ages, late), time.Since(p.listed)
 	switch {
 	case sinceListed < p.tracker.Threshold*2/3:
 		return result
@@ -83,14 +94,16 @@ func (p *nodeLeases) Probe(ctx context.Context) Result {
 		return couldNotLook(err, "list nodes")
 	}
 	p.eligible, p.lateThen, p.listed = sets.New(names...), late, time.Now()
-	return p.judge(ages)
+	return p.judge(ages, late)
 }
 
-func (p *nodeLeases) judge(ages map[string]leaseage.Age) Result {
+// judge does not turn Up while enough nodes are about to be silent. Kubelets come back one by one, and a release in
+// the gap between the first return and the last crossing would be followed by a second hold.
+func (p *nodeLeases) judge(ages map[string]leaseage.Age, late sets.Set[string]) Result {
 	var (
-		silent    []string
-		doubtful  int
-		deadlines []leaseage.Age
+		silent           []string
+		doubtful, fading int
+		deadlines        []leaseage.Age
 	)
 	for name, age := range ages {
 		if !p.eligible.Has(name) {
@@ -103,6 +116,9 @@ func (p *nodeLeases) judge(ages map[string]leaseage.Age) Result {
 		case leaseage.Doubtful:
 			doubtful++
 		case leaseage.Alive:
+			if late.Has(name) && p.last != Up {
+				fading++
+			}
 		}
 	}
 	nodes := len(deadlines)
@@ -122,13 +138,16 @@ func (p *nodeLeases) judge(ages map[string]leaseage.Age) Result {
 		SilentFraction: float64(len(silent)) / float64(nodes),
 	}
 	switch {
-	case len(silent) >= needed:
+	case len(silent) >= needed, p.last == Black && len(silent) > 0 && len(silent)+fading >= needed:
 		result.State, result.Reason, result.Next = Black, "NodesSilent", p.soon()
+		if len(silent) < needed {
+			result.Message += fmt.Sprintf(", and %d more nearly as long", fading)
+		}
 		result.Message += ": " + firstFew(silent)
 		result.Culprits, result.SilentSince = slices.Clone(silent[:min(len(silent), mostCulprits)]), crossing.Renewed
-	case len(silent)+doubtful >= needed:
+	case len(silent)+doubtful+fading >= needed:
 		result.Reason, result.Next = "AwaitingRenewal", earliest(p.soon(), crossing.SilentAt)
-		result.Message = fmt.Sprintf("waiting to see whether %d of %d nodes renew their Lease", len(silent)+doubtful, nodes)
+		result.Message = fmt.Sprintf("waiting to see whether %d of %d nodes renew their Lease", len(silent)+doubtful+fading, nodes)
 	default:
 		result.State, result.Reason, result.Next = Up, "NodesRenewing", crossing.SilentAt
 		if len(silent) == 0 {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
-	"github.com/blackwatch-dev/blackwatch/test/systemd"
 	"github.com/blackwatch-dev/blackwatch/test/need"
+	"github.com/blackwatch-dev/blackwatch/test/systemd"
 )
 
 func hostShipped(t *testing.T, name string) string {

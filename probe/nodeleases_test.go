@@ -1,0 +1,106 @@
+package probe
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"pgregory.net/rapid"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+)
+
+const renewalPeriod = 10 * time.Second
+
+// A kubelet renews its Lease until cutOff, and again from back on.
+type kubelet struct {
+	name         string
+	cutOff, back time.Time
+}
+
+func (k kubelet) renewed(now time.Time) time.Time {
+	beat := k.back
+	if now.Before(k.cutOff) {
+		beat = k.cutOff.Add(-time.Hour)
+	} else if now.Before(k.back) {
+		return k.cutOff
+	}
+	return beat.Add(now.Sub(beat).Truncate(renewalPeriod))
+}
+
+// kubelets answer any request with their Leases.
+type kubelets []kubelet
+
+func (all kubelets) RoundTrip(*http.Request) (*http.Response, error) {
+	var list coordinationv1.LeaseList
+	for _, k := range all {
+		renewed := k.renewed(time.Now())
+		write := metav1.ManagedFieldsEntry{Time: new(metav1.NewTime(renewed)), FieldsV1: metav1.NewFieldsV1(`{"f:renewTime":{}}`)}
+		list.Items = append(list.Items, coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: k.name, ManagedFields: []metav1.ManagedFieldsEntry{write}},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(renewed))},
+		})
+	}
+	reply := httptest.NewRecorder()
+	reply.Header().Set("Date", time.Now().UTC().Format(http.TimeFormat))
+	err := json.NewEncoder(reply).Encode(list)
+	return reply.Result(), err
+}
+
+func (all kubelets) probe() Probe {
+	spec := config.NodeLeasesProbe{GracePeriod: 4 * renewalPeriod, FailureFraction: 0.6, MinNodes: 2}
+	return NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: all}, spec, LeaseOptions{
+		EligibleNodes: func(context.Context, string) (names []string, _ error) {
+			for _, k := range all {
+				names = append(names, k.name)
+			}
+			return names, nil
+		},
+	})
+}
+
+// When an outage ends near the threshold, some kubelets are back while others are only about to count as silent.
+func TestOneOutageIsBlackOnceAtMost(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		draw := func(label string, from, to time.Duration) time.Duration {
+			return time.Duration(rapid.Int64Range(from.Milliseconds()/100, to.Milliseconds()/100).Draw(r, label)) * 100 * time.Millisecond
+		}
+		const begins = time.Minute
+		ends := begins + draw("length", 15*time.Second, 45*time.Second)
+		restart := begins + draw("restart", 20*time.Second, 60*time.Second)
+		spans := make([][2]time.Duration, rapid.IntRange(3, 8).Draw(r, "nodes"))
+		for i := range spans {
+			spans[i] = [2]time.Duration{begins - draw("last renewal", 0, renewalPeriod), ends + draw("retry", 0, renewalPeriod)}
+		}
+
+		var states []State
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			var all kubelets
+			for i, span := range spans {
+				all = append(all, kubelet{fmt.Sprint("node-", i), start.Add(span[0]), start.Add(span[1])})
+			}
+			for _, until := range []time.Duration{restart, 3 * time.Minute} {
+				for p := all.probe(); time.Since(start) < until; {
+					result := p.Probe(t.Context())
+					if result.State != Unknown {
+						states = slices.Compact(append(states, result.State))
+					}
+					time.Sleep(min(max(time.Until(result.Next), 20*time.Millisecond), until-time.Since(start)))
+				}
+			}
+		})
+		if !slices.Equal(states, []State{Up, Black, Up}) && (ends-begins > 44*time.Second || !slices.Equal(states, []State{Up})) {
+			r.Fatalf("the probe went through %v", states)
+		}
+	})
+}
