@@ -45,11 +45,15 @@ type nodeLeases struct {
 	// The eligible nodes, when they were listed, and which Leases were late then.
 	eligible, lateThen sets.Set[string]
 	listed             time.Time
-	// last is the state of the previous result.
-	last State
+	// last is the state of the previous result. Unless that is Up, no look begun since leftUp has been.
+	last   State
+	leftUp time.Time
 }
 
 func (p *nodeLeases) Probe(ctx context.Context) Result {
+	if p.last == Up || p.leftUp.IsZero() {
+		p.leftUp = time.Now()
+	}
 	result := p.look(ctx)
 	p.last = result.State
 	return result
@@ -67,7 +71,7 @@ func (p *nodeLeases) look(ctx context.Context) Result {
 	// Late comes well before silent, so that the nodes are known by the time every second counts.
 	late, nextLate := sets.New[string](), list.First.Sent.Add(p.tracker.Threshold)
 	for name, age := range ages {
-		if age.Standing != leaseage.Alive || age.SilentAt.Sub(list.First.Sent) < p.tracker.Threshold/3 {
+		if age.Standing != leaseage.Alive || list.First.Sent.Sub(age.Renewed) > p.tracker.Threshold*2/3 {
 			late.Insert(name)
 		} else {
 			nextLate = earliest(nextLate, age.SilentAt)
@@ -116,7 +120,7 @@ func (p *nodeLeases) judge(ages map[string]leaseage.Age, late sets.Set[string]) 
 		case leaseage.Doubtful:
 			doubtful++
 		case leaseage.Alive:
-			if late.Has(name) && p.last != Up {
+			if p.last != Up && late.Has(name) && age.Renewed.Before(p.leftUp) {
 				fading++
 			}
 		}

@@ -56,8 +56,8 @@ func (all kubelets) RoundTrip(*http.Request) (*http.Response, error) {
 	return reply.Result(), err
 }
 
-func (all kubelets) probe() Probe {
-	spec := config.NodeLeasesProbe{GracePeriod: 4 * renewalPeriod, FailureFraction: 0.6, MinNodes: 2}
+func (all kubelets) probe(grace time.Duration) Probe {
+	spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
 	return NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: all}, spec, LeaseOptions{
 		EligibleNodes: func(context.Context, string) (names []string, _ error) {
 			for _, k := range all {
@@ -68,6 +68,28 @@ func (all kubelets) probe() Probe {
 	})
 }
 
+// playOutage returns the changes between Up and Black. Each span is a kubelet's last renewal and its return,
+// and at restart a new probe takes over.
+func playOutage(t *testing.T, spans [][2]time.Duration, restart time.Duration) (states []State) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var all kubelets
+		for i, span := range spans {
+			all = append(all, kubelet{fmt.Sprint("node-", i), start.Add(span[0]), start.Add(span[1])})
+		}
+		for _, until := range []time.Duration{restart, 3 * time.Minute} {
+			for p := all.probe(4 * renewalPeriod); time.Since(start) < until; {
+				result := p.Probe(t.Context())
+				if result.State != Unknown {
+					states = slices.Compact(append(states, result.State))
+				}
+				time.Sleep(min(max(time.Until(result.Next), 20*time.Millisecond), until-time.Since(start)))
+			}
+		}
+	})
+	return states
+}
+
 // When an outage ends near the threshold, some kubelets are back while others are only about to count as silent.
 func TestOneOutageIsBlackOnceAtMost(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
@@ -75,32 +97,47 @@ func TestOneOutageIsBlackOnceAtMost(t *testing.T) {
 			return time.Duration(rapid.Int64Range(from.Milliseconds()/100, to.Milliseconds()/100).Draw(r, label)) * 100 * time.Millisecond
 		}
 		const begins = time.Minute
-		ends := begins + draw("length", 15*time.Second, 45*time.Second)
+		ends := begins + draw("length", 5*time.Second, 45*time.Second)
 		restart := begins + draw("restart", 20*time.Second, 60*time.Second)
 		spans := make([][2]time.Duration, rapid.IntRange(3, 8).Draw(r, "nodes"))
 		for i := range spans {
-			spans[i] = [2]time.Duration{begins - draw("last renewal", 0, renewalPeriod), ends + draw("retry", 0, renewalPeriod)}
+			spans[i] = [2]time.Duration{begins - draw("last renewal", 0, renewalPeriod), ends + draw("retry", 0, 3*renewalPeriod)}
 		}
 
-		var states []State
-		synctest.Test(t, func(t *testing.T) {
-			start := time.Now()
-			var all kubelets
-			for i, span := range spans {
-				all = append(all, kubelet{fmt.Sprint("node-", i), start.Add(span[0]), start.Add(span[1])})
-			}
-			for _, until := range []time.Duration{restart, 3 * time.Minute} {
-				for p := all.probe(); time.Since(start) < until; {
-					result := p.Probe(t.Context())
-					if result.State != Unknown {
-						states = slices.Compact(append(states, result.State))
-					}
-					time.Sleep(min(max(time.Until(result.Next), 20*time.Millisecond), until-time.Since(start)))
-				}
-			}
-		})
+		states := playOutage(t, spans, restart)
 		if !slices.Equal(states, []State{Up, Black, Up}) && (ends-begins > 44*time.Second || !slices.Equal(states, []State{Up})) {
 			r.Fatalf("the probe went through %v", states)
+		}
+	})
+}
+
+func TestARestartBetweenTwoCrossingsIsNoRecovery(t *testing.T) {
+	const s = time.Second
+	spans := [][2]time.Duration{{50 * s, 81 * s}, {50 * s, 81 * s}, {50 * s, 110 * s}, {50 * s, 110 * s}, {58 * s, 110 * s}}
+	if states := playOutage(t, spans, 84*s); !slices.Equal(states, []State{Up, Black, Up}) {
+		t.Errorf("the probe went through %v", states)
+	}
+}
+
+func TestNodesThatAreAlwaysNearlySilentDoNotProlongAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var all kubelets
+		for i := range 100 {
+			phase := time.Duration(i%45) * renewalPeriod / 45
+			k := kubelet{fmt.Sprint("node-", i), start.Add(phase), start.Add(time.Minute + phase)}
+			if i >= 45 {
+				k.back = start.Add(time.Hour)
+			}
+			all = append(all, k)
+		}
+		var states []State
+		// With so short a grace period, a quarter of the healthy nodes are late at any moment.
+		for p := all.probe(15 * time.Second); time.Since(start) < 2*time.Minute; time.Sleep(time.Second) {
+			states = slices.Compact(append(states, p.Probe(t.Context()).State))
+		}
+		if !slices.Contains(states, Black) || states[len(states)-1] != Up {
+			t.Errorf("the probe went through %v, want Black and in the end Up, with 55 of 100 nodes dead", states)
 		}
 	})
 }
