@@ -31,6 +31,7 @@ func (w *worker) rest(p plan, order Order) time.Duration {
 		}
 	}
 	w.setStatus(status)
+	w.tried.Store(false)
 
 	if w.wouldHold && order.Want == Up {
 		w.wouldHold = false

@@ -2,6 +2,7 @@ package scaler
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -153,6 +154,16 @@ func (s *Scaler) Status(dependent string) Status {
 		}
 	}
 	return Status{}
+}
+
+// MayBeHeld reports whether a dependent was held when last seen, or has since had a hold that got no clear answer.
+func (s *Scaler) MayBeHeld(dependent string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.workers, func(w *worker) bool {
+		seen := w.status.State == Held || w.status.State == Holding || !w.status.HeldSince.IsZero()
+		return w.Name == dependent && (seen || w.tried.Load())
+	})
 }
 
 // setMoving says which way w has work left; Keep means none. The caller holds the mutex.

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/recur"
 )
 
@@ -37,6 +39,9 @@ type worker struct {
 	cancel    context.CancelFunc
 	moving    Want
 	status    Status
+
+	// tried is set from a hold that may have been made, answered or not, until a look finds nothing to do.
+	tried atomic.Bool
 
 	// told is the last failure or refusal that was reported.
 	told string
@@ -214,7 +219,11 @@ func (w *worker) apply(pass context.Context, object Object, s step) error {
 		if f := object.Facts(); f.Marked && f.Hold != nil {
 			record.Since = f.Hold.Since
 		}
-		return object.Hold(ctx, record)
+		err := object.Hold(ctx, record)
+		if !admission.Unwritten(err) {
+			w.tried.Store(true)
+		}
+		return err
 	case release:
 		return object.Release(ctx, s.override)
 	case forget:

@@ -104,12 +104,11 @@ func (r *runner) depart(ctx context.Context, covered coverage, next config.Targe
 		if err == nil {
 			wasHeld, err = scaler.Release(ctx, d.holdable, nil)
 		}
-		state := r.scaler.Status(d.Name)
 		switch {
 		case err == nil && wasHeld:
 			r.tell(d, "release", fmt.Sprintf("released %s because it has left the config", d.holdable), nil, false)
 		case err == nil || errors.Is(err, errHandedBack):
-		case state.State == scaler.Held || state.State == scaler.Holding || !state.HeldSince.IsZero():
+		case r.scaler.MayBeHeld(d.Name):
 			failed(d.subject(), err)
 		}
 	}

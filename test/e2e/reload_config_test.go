@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -101,19 +104,39 @@ func TestReloadKeepsWhatStaysAndReleasesWhatLeaves(t *testing.T) {
 }
 
 func TestReloadKeepsTryingToReleaseWhatLeft(t *testing.T) {
-	r := coreParallel(t)
-	r.Deployment("web", 3)
-	path := r.Proxy()
-	r.vars["INTERNAL"] = r.Kubeconfig(r.user, path.URL)
-	d := r.start(coreTarget + hostDependents + hostHeldWeb)
-	r.blackOut(d)
-	r.WaitReplicas("web", 0)
+	t.Parallel()
+	for name, replyLost := range map[string]bool{"after a hold": false, "after a hold whose reply was lost": true} {
+		t.Run(name, func(t *testing.T) {
+			r := coreParallel(t)
+			r.Deployment("web", 3)
+			var cut, loseReply atomic.Bool
+			loseReply.Store(replyLost)
+			path := r.Interceptor(func(w http.ResponseWriter, req *http.Request, apiserver http.Handler) {
+				switch {
+				case cut.Load():
+					w.WriteHeader(http.StatusBadGateway)
+				case req.URL.Query().Has("watch"):
+					w.WriteHeader(http.StatusForbidden) // a watch would tell of the hold
+				case req.Method == http.MethodPatch && loseReply.Swap(false):
+					cut.Store(true)
+					apiserver.ServeHTTP(httptest.NewRecorder(), req)
+					w.WriteHeader(http.StatusBadGateway)
+				default:
+					apiserver.ServeHTTP(w, req)
+				}
+			})
+			r.vars["INTERNAL"] = r.Kubeconfig(r.user, path.URL)
+			d := r.start(coreTarget + hostDependents + hostHeldWeb)
+			r.balancer.Set(controlplane.Refuse)
+			r.WaitReplicas("web", 0)
 
-	path.Set(controlplane.Refuse)
-	d.Reload(r.config(coreTarget))
-	harness.Consistently(t, coreQuiet, r.HasReplicas("web", 0))
-	path.Set(controlplane.Pass)
-	harness.Eventually(t, r.released("web", 3))
+			cut.Store(true)
+			d.Reload(r.config(coreTarget))
+			harness.Consistently(t, coreQuiet, r.HasReplicas("web", 0))
+			cut.Store(false)
+			harness.Eventually(t, r.released("web", 3))
+		})
+	}
 }
 
 func TestReloadOnStandbyReleasesWhatLeftOnceItLeads(t *testing.T) {
