@@ -125,6 +125,9 @@ func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) {
 		survey.Findings = append(survey.Findings, r.evidence[h].conclude(noCounters))
 		survey.Warnings = append(survey.Warnings, r.risks(ctx, h, time.Now())...)
 	}
+	if r.missedCounters(wanted, noCounters) {
+		survey.Warnings = append(survey.Warnings, "the apiserver's metrics might have told more: "+countersFailed(noCounters).Error())
+	}
 	return survey, nil
 }
 
@@ -186,6 +189,17 @@ func (r *round) needsCounters(h *Hook) bool {
 		slices.ContainsFunc(r.exchanges, func(e exchange) bool { return h.reach(e.attributes) != never && !NotGranted(e.err) })
 }
 
+// missedCounters reports whether a failed read of the metrics left a webhook in doubt whose finding does not say so.
+// To go without the grant is a choice, and no failure.
+func (r *round) missedCounters(wanted []*Hook, noCounters error) bool {
+	if noCounters == nil || errors.Is(noCounters, errNotAsked) || NotGranted(noCounters) {
+		return false
+	}
+	return slices.ContainsFunc(wanted, func(h *Hook) bool { return r.needsCounters(h) && !r.evidence[h].passed })
+}
+
+func countersFailed(err error) *ReadError { return &ReadError{Need: "get /metrics", Err: err} }
+
 func (r *round) forEach(hooks []*Hook, do func(*Hook)) {
 	var group errgroup.Group
 	if group.SetLimit(steadyWidth); r.hurried {
@@ -206,7 +220,7 @@ func (e *evidence) conclude(noCounters error) Finding {
 	switch {
 	case f.Health != NotExercised:
 	case e.passed && noCounters != nil:
-		f.Detail = "it fails open, so only the apiserver's metrics can vouch for it: " + (&ReadError{Need: "get /metrics", Err: noCounters}).Error()
+		f.Detail = "it fails open, so only the apiserver's metrics can vouch for it: " + countersFailed(noCounters).Error()
 	case e.passed:
 		f.Detail = "it fails open, and the apiserver's metrics do not show its calls"
 	case e.hiddenBy != nil:

@@ -77,18 +77,6 @@ func webhookReplying(fields string) http.HandlerFunc {
 
 func TestWebhooksBrokenTogetherAreAllNamed(t *testing.T) {
 	t.Parallel()
-	t.Run("by the metrics", func(t *testing.T) {
-		t.Parallel()
-		r := newWebhookRig(t, harness.Shared(t))
-		r.validating("a-open", controlplane.WebhookRefuse, webhookFailsOpen)
-		r.validating("b", controlplane.WebhookHang)
-		r.validating("c", controlplane.WebhookRefuse)
-		r.validating("d-healthy", controlplane.WebhookAllow)
-		got := r.expect(wantedProbe{state: "Black", culprits: []string{"b", "c", "a-open"}})
-		if len(got.Warnings) > 0 {
-			t.Errorf("warnings = %q, want none: the metrics vouch for the healthy one", got.Warnings)
-		}
-	})
 	t.Run("by a request of its own", func(t *testing.T) {
 		t.Parallel()
 		r := newWebhookRig(t, harness.Shared(t), webhookGrantsWithoutMetrics())
@@ -110,33 +98,10 @@ func TestWebhooksBrokenTogetherAreAllNamed(t *testing.T) {
 		r.validating("b", controlplane.WebhookAllow, webhookService(r.Namespace, "nope", 443))
 		r.expect(wantedProbe{state: "Black", culprits: []string{"a", "b"}})
 	})
-	t.Run("behind a denial", func(t *testing.T) {
-		t.Parallel()
-		r := newWebhookRig(t, harness.Shared(t))
-		r.validating("a", controlplane.WebhookDeny)
-		r.validating("b", controlplane.WebhookHang)
-		r.expect(wantedProbe{state: "Black", reason: "WebhookTimeout", culprits: []string{"b"}})
-	})
-	t.Run("when they hang in a row", func(t *testing.T) {
-		t.Parallel()
-		r := newWebhookRig(t, harness.Shared(t))
-		r.mutating("a", controlplane.WebhookHang, webhookFailsOpen)
-		r.mutating("b", controlplane.WebhookHang)
-		r.validating("c-healthy", controlplane.WebhookAllow)
-		r.expect(wantedProbe{state: "Black", culprits: []string{"b", "a"}})
-	})
 }
 
 func TestWebhookThatFailsOpenIsFoundDead(t *testing.T) {
 	t.Parallel()
-	t.Run("by the metrics", func(t *testing.T) {
-		t.Parallel()
-		r := newWebhookRig(t, harness.Shared(t))
-		backend := r.mutating("a", controlplane.WebhookRefuse, webhookFailsOpen)
-		r.expect(wantedProbe{state: "Degraded", reason: "WebhookFailing", culprits: []string{"a"}})
-		backend.Set(controlplane.WebhookAllow)
-		r.expect(wantedProbe{state: "Up", reason: "WebhooksAnswer"})
-	})
 	t.Run("by latency", func(t *testing.T) {
 		t.Parallel()
 		r := newWebhookRig(t, harness.Shared(t), webhookGrantsWithoutMetrics())

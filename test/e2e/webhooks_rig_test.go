@@ -21,13 +21,15 @@ type webhookRig struct {
 	t     *testing.T
 	user  *controlplane.User
 	names []string
+	// server is the URL by which the binary reaches the apiserver.
+	server string
 }
 
 func newWebhookRig(t *testing.T, c *harness.Cluster, grants ...controlplane.Grant) *webhookRig {
 	if len(grants) == 0 {
 		grants = append(grants, controlplane.Everything())
 	}
-	r := &webhookRig{Cluster: c, t: t, user: c.User(grants...)}
+	r := &webhookRig{Cluster: c, t: t, user: c.User(grants...), server: c.URL}
 	t.Cleanup(func() {
 		if writes := c.Audit(r.user, controlplane.Request.Write); len(writes) > 0 {
 			t.Errorf("the probe sent more than dry runs: %v", writes)
@@ -109,7 +111,7 @@ targets:
   failureThreshold: 1
   probes:
   - {name: p, webhooks: {names: [%s]}}
-%s`, r.Kubeconfig(r.user, r.URL), strings.Join(r.names, ", "), more)
+%s`, r.Kubeconfig(r.user, r.server), strings.Join(r.names, ", "), more)
 }
 
 // expect checks until the result is as wanted, since the apiserver takes a moment to notice a new webhook.
