@@ -38,14 +38,14 @@ func (w *worker) rest(p plan, order Order) time.Duration {
 		w.tell(Event{Action: string(release), Withheld: true, Message: fmt.Sprintf("dry run: would release %s because all that it depends on is working", w.Subject)})
 	}
 	switch {
-	case order.Want != Down || status.State == Held || status.State == Holding || status.State == Missing && w.Optional:
+	case order.Want != Down || status.State.held() || status.State == Missing && w.Optional:
 		w.told = ""
 	default:
 		w.tellOnce(string(status.State), Event{Action: string(hold), Withheld: true, Message: fmt.Sprintf("not holding %s: %s", w.Subject, status.Message)})
 	}
 
 	pause := calmPoll
-	if order.Want == Down || status.State == Held || status.State == Holding {
+	if order.Want == Down || status.State.held() {
 		pause = alertPoll
 	}
 	if left := time.Until(status.HeldSince.Add(w.Down.MaxHold)); left > 0 {
@@ -79,7 +79,7 @@ func (w *worker) withhold(p plan, order Order, refusal string) {
 func (w *worker) lookFailed(order Order, err error) {
 	status := w.scaler.Status(w.Name)
 	status.Message = fmt.Sprintf("cannot read %s: %v", w.Subject, err)
-	held := status.State == Held || status.State == Holding
+	held := status.State.held()
 	switch {
 	case order.Want == Keep || order.Want == Down && held:
 	case order.Want == Down:

@@ -56,6 +56,9 @@ const (
 	Failed     State = "Failed"
 )
 
+// held reports whether the hold is written, whether or not the subject has stopped yet.
+func (s State) held() bool { return s == Held || s == Holding }
+
 // Status is a dependent's state and the reason for it.
 type Status struct {
 	State   State
@@ -161,7 +164,7 @@ func (s *Scaler) MayBeHeld(dependent string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.workers, func(w *worker) bool {
-		seen := w.status.State == Held || w.status.State == Holding || !w.status.HeldSince.IsZero()
+		seen := w.status.State.held() || !w.status.HeldSince.IsZero()
 		return w.Name == dependent && (seen || w.tried.Load())
 	})
 }
