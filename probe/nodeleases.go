@@ -45,7 +45,7 @@ type nodeLeases struct {
 	// The eligible nodes, when they were listed, and which Leases were late then.
 	eligible, lateThen sets.Set[string]
 	listed             time.Time
-	// last is the state of the previous result. Unless that is Up, no look begun since leftUp has been.
+	// The state of the previous result and, if that is not Up, when the run of looks that were not Up began.
 	last   State
 	leftUp time.Time
 }
