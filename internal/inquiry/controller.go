@@ -21,15 +21,12 @@ import (
 //
 // If the target has no leaseRenewal probe, set alone: it then asks of a silent controller whether others are silent too.
 func Controller(own probe.Excuser, conn *kube.Connection, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
-	p := &controller{Excuser: own, conn: conn, timeout: opts.Timeout}
+	p := &controller{Excuser: own, conn: conn, timeout: opts.Timeout, alone: alone}
 	if spec.Namespace == metav1.NamespaceSystem && (spec.Name == controllerManager || spec.Name == scheduler) {
 		p.name = spec.Name
 	}
 	if !opts.OneLook {
 		p.patience = spec.StaleAfter
-	}
-	if alone {
-		p.others = Renewals(Func(func(context.Context) probe.Result { return probe.Result{} }), conn, opts)
 	}
 	return p
 }
@@ -44,7 +41,9 @@ type controller struct {
 	patience     time.Duration
 	missingSince time.Time
 
-	others probe.Probe
+	alone bool
+	// others lasts for one spell of silence, so that what it counted in an earlier one explains nothing.
+	others *renewals
 	// shared is set while its silence has a cause outside it.
 	shared bool
 }
@@ -57,12 +56,29 @@ func (p *controller) Probe(ctx context.Context) probe.Result {
 		return p.judgeAbsence(bounded, result)
 	}
 	p.missingSince = time.Time{}
-	if result.State != probe.Black || p.others == nil {
-		p.shared = p.shared && !result.State.Working()
+	if result.State.Working() {
+		p.others, p.shared = nil, false
+	}
+	if result.State != probe.Black || !p.alone {
 		return result
 	}
-	others, wasShared := p.others.Probe(ctx), p.shared
-	if p.shared = others.State == probe.Black; wasShared && !p.shared {
+	return p.judgeSilence(ctx, result)
+}
+
+// judgeSilence asks whether the controller's silence has a cause outside it.
+func (p *controller) judgeSilence(ctx context.Context, result probe.Result) probe.Result {
+	if p.others == nil {
+		// A restart follows the first Black, so no later look can make up for this one.
+		p.others = &renewals{own: Func(func(context.Context) probe.Result { return probe.Result{} }), conn: p.conn, Options: Options{Timeout: p.timeout, OneLook: true}}
+	}
+	others := p.others.Probe(ctx)
+	switch unread := p.others.unread; {
+	case others.State == probe.Black:
+		p.shared, others.Evidence.SharedCause = true, others.Message
+	case unread != nil && !apierrors.IsForbidden(unread):
+		others.Evidence.SharedCause = "the Leases of others cannot be read: " + unread.Error()
+	case p.shared:
+		p.shared = false
 		p.Excuse(time.Now())
 		return probe.Result{Reason: probe.ReasonAwaitingRenewal, Message: "giving it time to renew its Lease"}
 	}

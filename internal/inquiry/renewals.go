@@ -55,6 +55,8 @@ type renewals struct {
 	warnings []string
 
 	stalls, expiries sightings
+	// unread is why the last look ended without the Leases, if it did.
+	unread error
 }
 
 // sightings are the starts of the last two spells of a fault that comes and goes, and the end of the last.
@@ -158,6 +160,7 @@ func onLeases(verb, namespace string) kube.Access {
 func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thorough bool) {
 	began := time.Now()
 	first, stalled, err := p.callRoll(ctx)
+	defer func() { p.unread = err }()
 	w = watch{first: first, last: first, stalled: stalled, oneLook: p.OneLook}
 	if own.endsWithin(0) && own.result.State != probe.Black && len(own.result.Evidence.Faults) == 0 && stalled == 0 && !p.due(first) {
 		p.skipped++

@@ -20,6 +20,10 @@ func (w *watch) sawStall() bool {
 	return w.stalled > 0 || w.rise().slowLeaseRequests > 0 || w.recent != nil && w.recent.slowLeaseRequests > 0
 }
 
+// nearlyAll is the share of failed writes that stands for all. The apiserver reads its counters one after another,
+// so while writes go on, the counts of writes and of failures are of different moments.
+const nearlyAll = 0.75
+
 func (w *watch) judgeStorage(v *verdict) {
 	etcd := evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: probe.ReasonEtcdRefusesWrites, Stops: evidence.Writes,
@@ -28,19 +32,19 @@ func (w *watch) judgeStorage(v *verdict) {
 	const quota = "it does that when it is over its space quota; dry runs pass, since they store nothing"
 	rise, nothingStored := w.rise(), !w.stored && !w.anyRenewed()
 	// One failure may be a client that hung up, so it needs a holder that is overdue beside it.
-	allFail := rise.failedWrites > 0 && rise.failedWrites == rise.writes && (rise.failedWrites > 1 || w.stopped() != 0)
+	refused := nothingStored && rise.failedWrites > 0 && rise.failedWrites >= nearlyAll*rise.writes && (rise.failedWrites > 1 || w.stopped() != 0)
 	allSilent := nothingStored && w.last[apiservers].silent() && w.lasted >= LongestWatch && v.state() != probe.Black
 	silence := fmt.Sprintf("no Lease is being renewed, and the apiserver's own has not been for %s", w.last[apiservers].youngest.Round(time.Second))
 
 	switch {
-	case w.sawStall() || w.stalledLately:
+	case w.sawStall() || w.stalledLately && !refused:
 		etcd.Reason, etcd.Summary, etcd.Details = probe.ReasonEtcdSlow, "etcd stalls", []string{w.describeStall()}
 		etcd.Degraded = w.stalled < leaseTimeout && (w.stopped()&evidence.LeaderLeases == 0 || !w.sawStall())
 		etcd.Consequence = "controllers that miss their renewals exit; look at etcd's disks and its leader elections"
-	case nothingStored && allFail:
-		etcd.Details = []string{fmt.Sprintf("%.0f of %.0f writes failed while we watched (etcd_request_errors_total)", rise.failedWrites, rise.writes), quota}
+	case refused:
+		etcd.Details = []string{fmt.Sprintf("%.0f writes failed while we watched (etcd_request_errors_total), and no Lease was renewed", rise.failedWrites), quota}
 		if rise.databaseBytes > 0 {
-			etcd.Details[0] += fmt.Sprintf(", and its database has %.0f MiB", rise.databaseBytes/(1<<20))
+			etcd.Details[0] += fmt.Sprintf("; its database has %.0f MiB", rise.databaseBytes/(1<<20))
 		}
 	case allSilent && w.during == nil && w.trials[apiservers].passed:
 		etcd.Summary, etcd.Details = "etcd seems to refuse writes, though it serves reads", []string{silence, quota}

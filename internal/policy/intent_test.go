@@ -46,6 +46,8 @@ func TestDecide(t *testing.T) {
 		"renewals are refused":         {dependent: restarted, state: Black, given: renewals(Verdict{State: Black}), want: WantDown, barsNew: "renewal is Black"},
 		"renewals have begun to fail":  {dependent: restarted, state: Black, given: renewals(Verdict{State: Up, Failure: "slow"}), want: WantDown, barsNew: "renewal is Black: slow"},
 		"renewals cannot be tried":     {dependent: restarted, state: Black, given: renewals(Verdict{}), want: WantDown, barsNew: "renewal is Unknown"},
+		"others are silent too":        {dependent: restarted, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown, barsNew: "own fault: a policy"},
+		"which bars no hold":           {dependent: staticPod, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown},
 		"etcd bars a restart":          {dependent: restarted, state: Black, given: func(in *Inputs) { in.EtcdFails = true }, want: WantDown, barsNew: "etcd"},
 		"but not one after a recovery": {dependent: restarted, state: Up, given: func(in *Inputs) { in.EtcdFails = true }, want: WantUp},
 		"a shared cause bars no hold":  {dependent: staticPod, state: Black, given: renewals(Verdict{State: Black}), want: WantDown},

@@ -110,6 +110,8 @@ type Verdict struct {
 	Failure string
 	// Margin says how far it is from Black, if that can be counted.
 	Margin string
+	// SharedCause says why the silence of a controller may not be its own fault.
+	SharedCause string
 }
 
 func (v Verdict) String() string {

@@ -300,7 +300,10 @@ func (s *Set) Snapshot() (verdicts []verdict.Verdict, in policy.Inputs) {
 	in.EtcdFails = blamesEtcd(s.path)
 	for _, p := range s.probes {
 		s.expire(p)
-		v := policy.Verdict{Probe: p.spec, State: policy.State(p.verdict.State), Message: p.verdict.Message, Margin: p.verdict.Evidence.Margin}
+		v := policy.Verdict{
+			Probe: p.spec, State: policy.State(p.verdict.State), Message: p.verdict.Message,
+			Margin: p.verdict.Evidence.Margin, SharedCause: p.verdict.Evidence.SharedCause,
+		}
 		if p.latest.State == probe.Black {
 			v.Failure = p.latest.Message
 		}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,16 +28,22 @@ func TestEtcdOverItsQuotaIsTheCause(t *testing.T) {
 	r.healthy(r.admin)
 
 	harness.Must(t, r.ExceedEtcdQuota(t.Context()))
+	// The apiserver reads its counters one after another, so writes that go on meanwhile set them apart.
+	stopWriter := causesRepeat(t, 10*time.Millisecond, func(ctx context.Context) {
+		_, _ = r.Client.CoreV1().ConfigMaps(r.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "busy-"}}, metav1.CreateOptions{})
+	})
 	d, restarted := r.guard(r.admin, causesRenewal)
 	_, restartedAlone := r.guard(r.admin, "")
 	if f := causesWaitFinding(d, "etcd", "Black", "space quota"); f.Reason != "EtcdFull" {
 		t.Errorf("reason = %s, want EtcdFull", f.Reason)
 	}
-	if code, target := causesCheck(t, "--kubeconfig", r.admin); code != 2 {
-		t.Errorf("check exited with %d, want 2", code)
-	} else {
-		harness.Must(t, causesFirst(target, "etcd", "Black", "refuses writes"))
+	for range 5 {
+		code, target := causesCheck(t, "--kubeconfig", r.admin)
+		if err := causesFirst(target, "etcd", "Black", "refuses writes"); code != 2 || err != nil {
+			t.Errorf("exit code %d, want 2: %v", code, err)
+		}
 	}
+	stopWriter()
 	r.finds(r.blind, "etcd", "Black", "seems to refuse writes")
 	d.WaitProbe("prod", "manager", "Black")
 	causesSpared(t, func() bool { return restarted() || restartedAlone() })
@@ -67,7 +74,9 @@ func TestEtcdThatStallsIsTheCause(t *testing.T) {
 	r := newCausesRig(t)
 	stopManager := r.lead("kube-controller-manager", causesAs(r.Client))
 	d, restarted := r.guard(r.admin, causesRenewal)
+	alone, restartedAlone := r.guard(r.admin, "")
 	d.WaitProbe("prod", "renewal", "Up")
+	alone.WaitProbe("prod", "manager", "Up")
 
 	between := make(chan struct{})
 	causesRepeat(t, 3*time.Second, func(ctx context.Context) {
@@ -99,7 +108,7 @@ func TestEtcdThatStallsIsTheCause(t *testing.T) {
 		}
 		return nil
 	})
-	causesSpared(t, restarted)
+	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 }
 
 func TestAFullPriorityLevelIsNamed(t *testing.T) {
@@ -126,6 +135,7 @@ spec:
     resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]`, controller.Name, hog.Name)
 	r.healthy(r.admin)
 	d, restarted := r.guard(r.admin, causesRenewal)
+	alone, restartedAlone := r.guard(r.admin, "")
 	d.WaitProbe("prod", "renewal", "Up")
 
 	// Each upload keeps its seat for as long as its body does not end.
@@ -140,7 +150,8 @@ spec:
 	r.finds(r.admin, id, "Black", "priority level controllers is full")
 	causesWaitFinding(d, id, "Black")
 	d.WaitProbe("prod", "manager", "Black")
-	causesSpared(t, restarted)
+	causesWaitFinding(alone, id, "Black")
+	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 
 	for _, stop := range hogs {
 		stop()
@@ -309,4 +320,46 @@ targets:
 	kubelets.CutOff()
 	r.WaitReplicas("with", 0)
 	r.WaitReplicas("without", 0)
+}
+
+func TestALoneControllerProbeRestartsOnlyWhatIsAtFault(t *testing.T) {
+	t.Parallel()
+	r := newCausesRig(t)
+	stopManager := r.lead("kube-controller-manager", causesAs(r.Client))
+	var throttled atomic.Bool
+	front := r.Interceptor(func(w http.ResponseWriter, req *http.Request, apiserver http.Handler) {
+		if throttled.Load() && strings.HasSuffix(req.URL.Path, "/leases") {
+			controlplane.Throttle(w)
+		} else {
+			apiserver.ServeHTTP(w, req)
+		}
+	})
+	d, restarted := r.guard(r.Kubeconfig(r.User(controlplane.Everything()), front.URL), "")
+	d.WaitProbe("prod", "manager", "Up")
+	withheld := func(why string) {
+		t.Helper()
+		d.WaitStatus(func(s harness.Status) error {
+			if message := s.Target("prod").Dependent("manager").Message; !strings.Contains(message, why) {
+				return fmt.Errorf("the dependent says %q, want %q", message, why)
+			}
+			return nil
+		})
+		causesSpared(t, restarted)
+	}
+
+	lift := r.deny("leaders", "leases", `object.metadata.name == "kube-controller-manager"`, "Forbidden")
+	withheld("leaders-binding")
+	lift()
+	d.WaitProbe("prod", "manager", "Up")
+
+	throttled.Store(true)
+	stopManager()
+	withheld("the Leases of others cannot be read")
+	throttled.Store(false)
+	harness.Eventually(t, func() error {
+		if !restarted() {
+			return errors.New("a wedged controller is not restarted")
+		}
+		return nil
+	})
 }
