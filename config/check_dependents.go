@@ -208,10 +208,6 @@ func (c *Connection) cluster() clusterID {
 	return clusterID{kubeconfig: c.Kubeconfig, context: c.Context, server: c.Server, secret: *cmp.Or(c.Secret, &SecretKey{})}
 }
 
-func (d *Discover) identity() string {
-	return fmt.Sprint(d.Gardener, d.Secrets, d.Services, d.Namespaces)
-}
-
 func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation string) {
 	conn := c.target.Internal
 	if d.In == InManagement {
@@ -222,9 +218,10 @@ func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation strin
 	}
 	cluster := conn.cluster()
 	if c.discovered() {
-		cluster.search = c.target.Discover.identity()
+		search := c.target.Discover
+		cluster.search = fmt.Sprint(search.Gardener, search.Secrets, search.Services, search.Namespaces)
 		if d.In == InManagement && o.Namespace != "" && !hasPlaceholder(o.Namespace+o.Name+o.Selector) &&
-			!slices.Equal(c.target.Discover.Namespaces, []string{o.Namespace}) {
+			!slices.Equal(search.Namespaces, []string{o.Namespace}) {
 			c.warn(at, "every discovered target would hold this one subject, and release the others' holds; leave out namespace, or use {cluster}")
 		}
 		if o.Namespace == "{namespace}" {

@@ -218,15 +218,13 @@ func (c *checker) window(at key, w Window) {
 	if w.Duration <= 0 {
 		c.fail(at.field("duration"), "must be more than zero; say how long the window stays open, such as 2h")
 	}
+	// Each key is tried with stand-ins for the others, so that an error names the one at fault.
 	if _, err := schedule.NewWindow("@daily", time.Hour, w.TimeZone); err != nil {
 		c.fail(at.field("timeZone"), "%v", err)
 		w.TimeZone = ""
 	}
-	if w.Duration <= 0 {
-		w.Duration = time.Minute
-	}
 	if at := at.field("schedule"); c.required(at, w.Schedule, `a cron expression, such as "0 2 * * SUN"`) {
-		if _, err := schedule.NewWindow(w.Schedule, w.Duration, w.TimeZone); err != nil {
+		if _, err := schedule.NewWindow(w.Schedule, time.Hour, w.TimeZone); err != nil {
 			c.fail(at, "%v", err)
 		}
 	}

@@ -188,7 +188,6 @@ func checkAliases(root *yaml.Node, found *findings) bool {
 			size, finished := sizes[n.Alias]
 			growth += size
 			switch {
-			case !ok:
 			case !finished:
 				found.failLine(n.Line, "", "the alias *%s is inside its own anchor or in another document; write the value out", clip(n.Value))
 				ok = false

@@ -24,19 +24,17 @@ type translator struct {
 // upstreamFormat returns the translation that suits a document, or nil if it is none of dependency-watchdog's.
 func upstreamFormat(root *yaml.Node) func(translator) []Target {
 	list, _ := entries(root)
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(list, func(e entry) bool {
-			return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, e.name) })
-		})
+	has := func(name string) bool {
+		return slices.ContainsFunc(list, func(e entry) bool { return strings.EqualFold(name, e.name) })
 	}
 	switch {
 	case has("targets") || textOf(root, "apiVersion") == apiVersion:
 		return nil
-	case has("internalKubeConfigSecretName", "externalKubeConfigSecretName") && !has("kubeConfigSecretName"):
+	case (has("internalKubeConfigSecretName") || has("externalKubeConfigSecretName")) && !has("kubeConfigSecretName"):
 		return translator.pathProber
-	case has("kubeConfigSecretName", "dependentResourceInfos"):
+	case has("kubeConfigSecretName") || has("dependentResourceInfos"):
 		return translator.leaseProber
-	case has("servicesAndDependantSelectors", "watchDuration"):
+	case has("servicesAndDependantSelectors") || has("watchDuration"):
 		return translator.weeder
 	case has("probes"):
 		return translator.v0Prober
