@@ -73,10 +73,7 @@ func parse(expr, zoneName string) (Schedule, error) {
 	if err != nil {
 		return Schedule{}, fmt.Errorf("%q is not a cron schedule (%w): %s", expr, err, mend)
 	}
-	fields, ok := parsed.(*cron.SpecSchedule)
-	if !ok {
-		return Schedule{}, fmt.Errorf("%q is not a cron schedule: %s", expr, mend)
-	}
+	fields := parsed.(*cron.SpecSchedule) // only @every gives another type
 	fields.Location = time.UTC
 	// The search spans five years, so from here it meets every date, 29 February included.
 	if fields.Next(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {

@@ -15,10 +15,7 @@ var configTemplate string
 
 // Config returns a commented config that fits the facts. It has passed the loader.
 func (f Facts) Config() (string, error) {
-	parsed, err := template.New("config").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(configTemplate)
-	if err != nil {
-		return "", err
-	}
+	parsed := template.Must(template.New("config").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(configTemplate))
 	var text strings.Builder
 	if err := parsed.Execute(&text, f); err != nil {
 		return "", err
