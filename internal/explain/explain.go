@@ -69,14 +69,10 @@ func Of(ctx context.Context, t *targets.Target, h *host.Host, in policy.Inputs, 
 		intent := policy.Decide(in, policy.Dependent{Dependent: d.Dependent})
 		status, next := scaler.Preview(ctx, d.ForScaler(), inventory.Order(intent))
 		held[d.ID] = held[d.ID] || status.State == scaler.Held || status.State == scaler.Holding || next.Action == scaler.ActionHold && !next.Withheld
-		now := next.Message
-		switch {
-		case now != "":
-		case status.State == scaler.Normal:
-			now = WithReasons(status.Message, in.Verdicts, d.DependsOn)
-		default:
-			now = status.Message
+		if status.State == scaler.Normal {
+			status.Message = WithReasons(status.Message, in.Verdicts, d.DependsOn)
 		}
+		now := cmp.Or(next.Message, status.Message)
 		out.Dependents = append(out.Dependents, Dependent{Dependent: d, Now: []string{now}, action: next.Action})
 	}
 	slices.SortStableFunc(out.Dependents, func(a, b Dependent) int { return slices.Compare(a.turn(), b.turn()) })

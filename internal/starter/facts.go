@@ -2,6 +2,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -141,21 +142,19 @@ func (l *look) gracePeriod(ctx context.Context) {
 		})
 		l.saw("list pods in kube-system", err)
 	}
+	byDefault := l.GracePeriod
 	var periods []time.Duration
 	for _, pod := range pods {
 		given := strings.Trim(flag(pod, "node-monitor-grace-period"), `"'`)
-		period, err := time.ParseDuration(given)
-		if err != nil && given != "" {
+		period, err := time.ParseDuration(cmp.Or(given, byDefault.String()))
+		if err != nil {
 			l.GraceSource = "a guess, since its flag is no plain duration: check it"
 			return
-		} else if err != nil {
-			period = l.GracePeriod
 		}
 		periods = append(periods, period)
 	}
 	// Any of them may lead, and a hold has to be in time for the quickest.
 	if len(periods) > 0 {
-		byDefault := l.GracePeriod
 		if l.GracePeriod, l.GraceSource = slices.Min(periods), "from its flags"; l.GracePeriod == byDefault {
 			l.GraceSource = "the default of this version, which its flags do not change"
 		}
