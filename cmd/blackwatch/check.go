@@ -79,7 +79,7 @@ func couldNotCheck(err error) error {
 
 func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 	out := cmd.OutOrStdout()
-	write := check.Text{Colour: isTerminal(out) && os.Getenv("NO_COLOR") == "", Width: widthOf(out), Verbose: o.verbose, Began: time.Now()}.Write
+	write := check.Text{Colour: takesColour(out), Width: widthOf(out), Verbose: o.verbose, Began: time.Now()}.Write
 	switch o.output {
 	case "json":
 		write = report.WriteJSON
@@ -108,7 +108,7 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 		}
 		defer func() { _ = opts.Host.Close() }()
 	}
-	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), isTerminal(cmd.ErrOrStderr()) && os.Getenv("NO_COLOR") == "")
+	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), takesColour(cmd.ErrOrStderr()))
 	opts.Progress = progress
 	document := watchdog.Check(admission.Hurried(cmd.Context()), cfg, opts)
 	stop()
@@ -137,9 +137,9 @@ func (o checkOptions) load(cmd *cobra.Command) (*config.Config, error) {
 	return config.Load(o.config)
 }
 
-func isTerminal(w io.Writer) bool {
+func takesColour(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == ""
 }
 
 // widthOf returns $COLUMNS, or else the width of the terminal, or else zero.
