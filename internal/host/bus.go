@@ -129,26 +129,22 @@ func (b *bus) queueStart(ctx context.Context, job jobFunc, name string) error {
 }
 
 // activeSince returns when a unit last became active, or zero if systemd does not say.
-func (b *bus) activeSince(ctx context.Context, name string) (since time.Time) {
-	_ = b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
-		property, err := conn.GetUnitPropertyContext(ctx, name, "ActiveEnterTimestamp")
-		if err == nil {
-			if micros, _ := property.Value.Value().(uint64); micros > 0 {
-				since = time.UnixMicro(int64(micros))
-			}
-		}
-		return err
-	})
-	return since
+func (b *bus) activeSince(ctx context.Context, name string) time.Time {
+	micros, _ := unitProperty[uint64](ctx, b, name, "ActiveEnterTimestamp")
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(micros))
 }
 
-func (b *bus) refusesStop(ctx context.Context, name string) (refuses bool, err error) {
+// unitProperty returns the zero value for a property that is no T.
+func unitProperty[T bool | uint64](ctx context.Context, b *bus, unit, name string) (value T, err error) {
 	err = b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
-		property, err := conn.GetUnitPropertyContext(ctx, name, "RefuseManualStop")
+		property, err := conn.GetUnitPropertyContext(ctx, unit, name)
 		if err == nil {
-			refuses, _ = property.Value.Value().(bool)
+			value, _ = property.Value.Value().(T)
 		}
 		return err
 	})
-	return refuses, err
+	return value, err
 }

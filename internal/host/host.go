@@ -92,7 +92,7 @@ func OpenShared(stateDir string) (*Host, error) {
 		return nil, err
 	}
 	// Anywhere else, a release would be recorded where the daemon never reads it.
-	if _, err := os.Stat(h.path("records")); stateDir != "" && err != nil {
+	if _, err := os.Stat(h.path(recordsDir)); stateDir != "" && err != nil {
 		return nil, fmt.Errorf("%s is not a daemon's state directory: give the --state-dir that it runs with (%w)", stateDir, err)
 	}
 	h.byOperator = true
@@ -100,8 +100,9 @@ func OpenShared(stateDir string) (*Host, error) {
 }
 
 func newHost(dir string, readOnly bool) (*Host, error) {
-	h := &Host{readOnly: readOnly, ledger: &ledger{}, processes: map[string]process{}, unsaved: map[key]unsavedRecord{}}
+	h := &Host{readOnly: readOnly, processes: map[string]process{}, unsaved: map[key]unsavedRecord{}}
 	if dir == "" {
+		h.ledger = &ledger{groups: map[string]ledgerEntry{}}
 		return h, nil
 	}
 	var err error

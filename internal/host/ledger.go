@@ -19,7 +19,7 @@ const smallLedger = 100
 // ledger is a restarter.Ledger. Only the daemon writes its files, so they are read once.
 // A large one appends its changes to a log, and is written whole only when that is half as long as the file.
 type ledger struct {
-	path     string // empty for a ledger in memory
+	path     string // empty for a ledger in memory, which starts with its groups made
 	readOnly bool
 
 	mu     sync.Mutex
@@ -108,20 +108,15 @@ func (l *ledger) load() error {
 	if l.groups != nil {
 		return nil
 	}
-	var (
-		file ledgerFile
-		log  []byte
-	)
-	if l.path != "" {
-		var err error
-		if file, err = readJSON[ledgerFile](l.path); errors.Is(err, errDamaged) {
-			return fmt.Errorf("%w, so budgets are unknown and nothing is restarted: delete it to count afresh", err)
-		} else if err != nil {
-			return err
-		}
-		if log, err = os.ReadFile(l.logPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	file, err := readJSON[ledgerFile](l.path)
+	if errors.Is(err, errDamaged) {
+		return fmt.Errorf("%w, so budgets are unknown and nothing is restarted: delete it to count afresh", err)
+	} else if err != nil {
+		return err
+	}
+	log, err := os.ReadFile(l.logPath())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	l.groups = map[string]ledgerEntry{}
 	maps.Copy(l.groups, file.Groups)

@@ -71,7 +71,7 @@ func (u *unit) Check(ctx context.Context) error {
 	if _, err := u.look(ctx); err != nil {
 		return err
 	}
-	refuses, err := u.host.bus.refusesStop(ctx, u.name)
+	refuses, err := unitProperty[bool](ctx, &u.host.bus, u.name, "RefuseManualStop")
 	if refuses {
 		return fmt.Errorf("%s sets RefuseManualStop, so it can be neither held nor restarted", u.name)
 	}
