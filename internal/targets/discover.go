@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -42,10 +43,7 @@ func follow[T any](s *Source, namespaces []string, query kube.Query, keep func([
 
 // covering returns nil for a namespace that is not followed.
 func (m mirrors[T]) covering(namespace string) *kube.Mirror[T] {
-	if all := m[""]; all != nil {
-		return all
-	}
-	return m[namespace]
+	return cmp.Or(m[""], m[namespace])
 }
 
 func (m mirrors[T]) list() (objects []T) {

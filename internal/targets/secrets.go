@@ -73,9 +73,6 @@ func (s *Source) followSecrets(name secretName, selector string) mirrors[secret]
 			keys = append(keys, key.Key)
 		}
 	}
-	if s.secrets == nil {
-		s.secrets = map[secretName]mirrors[secret]{}
-	}
 	s.secrets[name] = follow(s, namespaces, query, func(raw []byte) (secret, bool) { return keepSecret(raw, name, keys) })
 	return s.secrets[name]
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -52,24 +53,28 @@ type Source struct {
 
 	members map[string]*member // owned by Run
 
-	mu       sync.Mutex
-	snapshot Snapshot
+	snapshot atomic.Pointer[Snapshot]
 }
 
 // New returns the Source for a complete config entry. It makes no request before Run.
 // The management connection may be nil if the entry has no use for it.
 func New(entry config.Target, management *kube.Connection, kubeconfigs kube.Kubeconfigs, dryRun bool) *Source {
-	s := &Source{entry: &entry, management: management, kubeconfigs: kubeconfigs, dryRun: dryRun, members: map[string]*member{}}
+	s := &Source{
+		entry: &entry, management: management, kubeconfigs: kubeconfigs, dryRun: dryRun,
+		secrets: map[secretName]mirrors[secret]{}, members: map[string]*member{},
+	}
+	var first Snapshot
 	switch {
 	case entry.Discover == nil:
-		s.snapshot.Targets = []*Target{s.connect(&Target{Name: entry.Name, Spec: entry})}
+		first.Targets = []*Target{s.connect(&Target{Name: entry.Name, Spec: entry})}
 	case management != nil:
 		s.discover(*entry.Discover)
 	default:
-		s.snapshot.Err = errNoManagement
+		first.Err = errNoManagement
 	}
-	s.snapshot.Searched = len(s.watches) == 0
-	s.snapshot.Complete = s.snapshot.Searched && s.snapshot.Err == nil
+	first.Searched = len(s.watches) == 0
+	first.Complete = first.Searched && first.Err == nil
+	s.snapshot.Store(&first)
 	return s
 }
 
@@ -116,9 +121,7 @@ func (s *Source) refresh(now time.Time) (lingering bool) {
 			next.Targets = append(next.Targets, s.members[id].Target)
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.snapshot = next
+	s.snapshot.Store(&next)
 	return lingering
 }
 
@@ -189,11 +192,7 @@ func (t *Target) close() {
 }
 
 // Snapshot returns the outcome of the latest search.
-func (s *Source) Snapshot() Snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.snapshot
-}
+func (s *Source) Snapshot() Snapshot { return *s.snapshot.Load() }
 
 func (s *Source) watchError() error {
 	if s.entry.Discover != nil && s.management == nil {
