@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -46,7 +45,6 @@ func (d PolicyDenial) Repair() (repair, undo evidence.Command) {
 	case len(d.Actions) == 0:
 		return nil, nil
 	}
-	actions, _ := json.Marshal(d.Actions) // strings always can be
 	return patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":["Warn"]`),
-		patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":`+string(actions))
+		patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":`+string(encode(d.Actions)))
 }

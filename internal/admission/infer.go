@@ -95,21 +95,15 @@ func (r *round) serviceOf(ctx context.Context, h *Hook) service {
 
 // inferFromService blames a webhook that has nothing behind it.
 func (r *round) inferFromService(ctx context.Context, h *Hook) {
-	known := r.known[h]
-	if !known.vague() {
+	if !r.known[h].vague() {
 		return
 	}
-	var fault Fault
-	var detail string
 	switch state := r.serviceOf(ctx, h); {
 	case state.missing:
-		fault, detail = NoService, h.Backend().String()+" does not exist"
+		r.inferBroken(h, NoService, h.Backend().String()+" does not exist")
 	case state.noEndpoints:
-		fault, detail = NoEndpoints, h.Backend().String()+" has no ready endpoint"
-	default:
-		return
+		r.inferBroken(h, NoEndpoints, h.Backend().String()+" has no ready endpoint")
 	}
-	r.inferBroken(h, fault, detail)
 }
 
 // inferFromSiblings blames a webhook whose listener another has found dead.
