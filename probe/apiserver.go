@@ -103,9 +103,8 @@ func judgeReadyz(reply kube.Reply, err error, at *stage) Result {
 	}
 	const summary = "the apiserver is unreachable"
 	detail := at.failure + ": " + kube.Describe(err)
-	return Result{State: Black, Reason: at.reason, Message: summary + ": " + detail, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
-		Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: at.reason, Summary: summary, Details: []string{detail}, Stops: evidence.Reads,
-	}}}}
+	fault := evidence.Fault{Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: at.reason, Summary: summary, Details: []string{detail}, Stops: evidence.Reads}
+	return blackFor(fault, summary+": "+detail)
 }
 
 // blameExpiry names the certificate whose end explains a failed handshake or a refusal.
@@ -123,27 +122,25 @@ func blameExpiry(result Result, now time.Time) Result {
 }
 
 func notReady(reply kube.Reply, err error) Result {
-	result := Result{State: Black, Reason: ReasonNotReady, Message: "the apiserver is not ready: " + kube.Describe(err)}
+	var checks []string
 	for _, match := range failedCheck.FindAllSubmatch(reply.Body, 50) {
-		result.Culprits = append(result.Culprits, string(match[1]))
+		checks = append(checks, string(match[1]))
 	}
-	if len(result.Culprits) == 0 {
-		return result
+	if len(checks) == 0 {
+		return Result{State: Black, Reason: ReasonNotReady, Message: "the apiserver is not ready: " + kube.Describe(err)}
 	}
-	result.Message = "the apiserver is not ready; these checks fail: " + firstFew(result.Culprits)
+	message := "the apiserver is not ready; these checks fail: " + firstFew(checks)
 	// It still answers us, but not those who come through a load balancer.
 	fault := evidence.Fault{
-		Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: result.Reason, Summary: result.Message,
+		Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: ReasonNotReady, Summary: message,
 		Stops:       evidence.NodeLeases | evidence.LeaderLeases,
 		Consequence: "load balancers take it out of service, and a kubelet may restart it",
 	}
-	if slices.ContainsFunc(result.Culprits, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
-		result.Reason = ReasonEtcdUnavailable
+	if slices.ContainsFunc(checks, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
 		fault = evidence.Fault{
-			Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: result.Reason, Summary: "the apiserver cannot reach etcd",
-			Details: []string{result.Message}, Stops: evidence.Reads | evidence.Writes,
+			Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: ReasonEtcdUnavailable, Summary: "the apiserver cannot reach etcd",
+			Details: []string{message}, Stops: evidence.Reads | evidence.Writes,
 		}
 	}
-	result.Evidence.Faults = []evidence.Fault{fault}
-	return result
+	return blackFor(fault, message, checks...)
 }

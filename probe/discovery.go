@@ -90,10 +90,7 @@ func coreDiscoveryFailed(path string, err error) Result {
 		Summary: "core discovery is broken", Details: []string{path + ": " + kube.Describe(err)},
 		Consequence: "kubectl and most controllers cannot start", Look: evidence.Kubectl("get", "--raw", path),
 	}
-	return Result{
-		State: Black, Reason: fault.Reason, Message: fault.Summary + ": " + fault.Details[0], Culprits: []string{fault.Subject.Name},
-		Evidence: evidence.Evidence{Faults: []evidence.Fault{fault}},
-	}
+	return blackFor(fault, fault.Summary+": "+fault.Details[0], fault.Subject.Name)
 }
 
 func (p *discoveryProbe) readGroups(ctx context.Context) (groups metav1.APIGroupList, err error) {
@@ -134,7 +131,7 @@ func (p *discoveryProbe) worthAsking(ctx context.Context, groups metav1.APIGroup
 		}
 		Status struct{ Conditions []metav1.Condition }
 	}
-	ctx, cancel := shareOfTime(ctx, 0.3)
+	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/10*3)
 	defer cancel()
 	aggregated := map[string]aggregation{}
 	_, err := kube.List(ctx, p.conn, kube.Query{Resource: kube.APIServices}, func(s *apiService) {
@@ -165,21 +162,20 @@ func (p *discoveryProbe) requires(v servedVersion) bool {
 	return slices.Contains(p.required, v.group)
 }
 
-// shareOfTime leaves the rest of ctx's time for what follows.
-func shareOfTime(ctx context.Context, share float64) (context.Context, context.CancelFunc) {
+// timeLeft is what a probe can share out among its steps.
+func timeLeft(ctx context.Context) time.Duration {
 	const withoutDeadline = 30 * time.Second
-	left := withoutDeadline
 	if deadline, ok := ctx.Deadline(); ok {
-		left = time.Until(deadline)
+		return time.Until(deadline)
 	}
-	return context.WithTimeout(ctx, time.Duration(float64(left)*share))
+	return withoutDeadline
 }
 
 func (p *discoveryProbe) ask(ctx context.Context, versions []servedVersion) {
 	// A group that is asked late would be blamed for a timeout that is not its own.
-	turns, endTurns := shareOfTime(ctx, 0.4)
+	turns, endTurns := context.WithTimeout(ctx, timeLeft(ctx)/10*4)
 	defer endTurns()
-	ctx, cancel := shareOfTime(ctx, 0.8)
+	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/10*8)
 	defer cancel()
 	loop.Each(versions, discoveryWidth, func(i int, v servedVersion) {
 		if versions[i].err = errNoTurn; turns.Err() == nil {

@@ -61,12 +61,9 @@ func (p *endpoints) Probe(ctx context.Context) Result {
 		return couldNotLook(err, "list and watch endpointslices in "+p.query.Namespace)
 	}
 	if p.black = count.ready == 0; p.black {
-		result := Result{
-			State: Black, Reason: ReasonNoReadyEndpoints, Culprits: []string{p.service.Path()},
-			Message: fmt.Sprintf("%s has no ready endpoint (%d not ready)", p.service, count.all),
-		}
-		result.Evidence.Faults = []evidence.Fault{{Subject: p.service, Reason: result.Reason, Summary: result.Message, Needs: evidence.LiveNodes}}
-		return result
+		message := fmt.Sprintf("%s has no ready endpoint (%d not ready)", p.service, count.all)
+		fault := evidence.Fault{Subject: p.service, Reason: ReasonNoReadyEndpoints, Summary: message, Needs: evidence.LiveNodes}
+		return blackFor(fault, message, p.service.Path())
 	}
 	return Result{State: Up, Reason: ReasonEndpointsReady, Message: fmt.Sprintf("%s has %d of %d endpoints ready", p.service, count.ready, count.all)}
 }

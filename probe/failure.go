@@ -13,22 +13,19 @@ import (
 // turnedAway returns an Unknown result if err is about us rather than about the cluster.
 // The argument need says what the request asked for, such as "list leases in kube-node-lease".
 func turnedAway(err error, need string) (Result, bool) {
-	unknown := func(reason, message string) (Result, bool) {
-		return Result{Reason: reason, Message: message}, true
-	}
 	switch {
 	case errors.Is(err, kube.ErrCredential):
-		return unknown(ReasonCredentialUnusable, kube.Describe(err))
+		return Result{Reason: ReasonCredentialUnusable, Message: kube.Describe(err)}, true
 	case errors.Is(err, kube.ErrReplyTooLarge):
-		return unknown(ReasonReplyTooLarge, fmt.Sprintf("cannot %s: %s", need, kube.Describe(err)))
+		return Result{Reason: ReasonReplyTooLarge, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
 	case apierrors.IsUnauthorized(err):
-		return unknown(ReasonUnauthorized, "the apiserver rejects our credential; it has expired or was revoked")
+		return Result{Reason: ReasonUnauthorized, Message: "the apiserver rejects our credential; it has expired or was revoked"}, true
 	case errors.Is(err, kube.ErrStarting):
-		return unknown(ReasonNotPermitted, fmt.Sprintf("cannot %s yet: %s", need, kube.Describe(err)))
+		return Result{Reason: ReasonNotPermitted, Message: fmt.Sprintf("cannot %s yet: %s", need, kube.Describe(err))}, true
 	case apierrors.IsForbidden(err):
-		return unknown(ReasonNotPermitted, "not permitted: grant "+need)
+		return Result{Reason: ReasonNotPermitted, Message: "not permitted: grant " + need}, true
 	case apierrors.IsTooManyRequests(err):
-		return unknown(ReasonThrottled, "the apiserver is throttling us (429)")
+		return Result{Reason: ReasonThrottled, Message: "the apiserver is throttling us (429)"}, true
 	}
 	return Result{}, false
 }
@@ -39,6 +36,11 @@ func couldNotLook(err error, need string) Result {
 		return result
 	}
 	return Result{Reason: ReasonReadFailed, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}
+}
+
+// blackFor returns the Black result that one fault accounts for, with that fault's reason.
+func blackFor(fault evidence.Fault, message string, culprits ...string) Result {
+	return Result{State: Black, Reason: fault.Reason, Message: message, Culprits: culprits, Evidence: evidence.Evidence{Faults: []evidence.Fault{fault}}}
 }
 
 // firstFew names at most three things, for a message.

@@ -170,7 +170,7 @@ func (p *leaseRenewal) black(w write, reason, message string, webhooks ...string
 	} else if w.took > p.spec.Budget {
 		fault.Summary, fault.Needs = "Lease renewals are too slow", evidence.Writes|evidence.LeaderLeases
 	}
-	return Result{State: Black, Reason: reason, Message: message, Culprits: webhooks, Evidence: evidence.Evidence{Faults: []evidence.Fault{fault}}}
+	return blackFor(fault, message, webhooks...)
 }
 
 var (

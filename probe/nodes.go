@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -110,8 +111,5 @@ func nodeFault(node *corev1.Node) string {
 			pressure = fmt.Sprintf("has %s: %s", c.Type, reasonAndMessage(c.Reason, c.Message))
 		}
 	}
-	if readiness != "" {
-		return readiness
-	}
-	return pressure
+	return cmp.Or(readiness, pressure)
 }

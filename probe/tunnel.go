@@ -47,10 +47,7 @@ func (p *tunnelProbe) Probe(ctx context.Context) Result {
 
 	// One dead node is not a dead tunnel, so a few pods are tried, each with a share of the time.
 	pods = pods[:min(len(pods), tunnelTries)]
-	patience := tunnelPatience
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)*9/10/time.Duration(len(pods)))
-	}
+	patience := min(tunnelPatience, timeLeft(ctx)*9/10/time.Duration(len(pods)))
 	for _, pod := range pods {
 		if err = p.forward(ctx, pod, patience); err == nil {
 			return Result{State: Up, Reason: ReasonTunnelConnected, Message: "opened a port-forward to pod " + pod, Evidence: evidence.Evidence{Works: evidence.ClusterNetwork}}
@@ -65,7 +62,7 @@ func (p *tunnelProbe) Probe(ctx context.Context) Result {
 func (p *tunnelProbe) down(reason, message string, pods []string) Result {
 	fault := tunnelFault(reason, message)
 	fault.Look = evidence.Kubectl("get", "pods", "-n", p.spec.Namespace, "-l", p.spec.Selector, "-o", "wide")
-	return Result{State: Black, Reason: reason, Message: message, Culprits: pods, Evidence: evidence.Evidence{Faults: []evidence.Fault{fault}}}
+	return blackFor(fault, message, pods...)
 }
 
 // tunnelBehind returns a fault of the tunnel if the apiserver's account of a failed dial suggests one.

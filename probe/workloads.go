@@ -126,11 +126,7 @@ func (p *workloadsProbe) faultOf(kind, name string) evidence.Fault {
 // lastRefusal asks the Events why pods are not created: only a Deployment says so in its status.
 // It is an extra, so it may lack the permission and must not use up the probe's time.
 func (p *workloadsProbe) lastRefusal(ctx context.Context, uid types.UID) string {
-	patience := time.Second
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/4)
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, min(time.Second, timeLeft(ctx)/4))
 	defer cancel()
 	var latest corev1.Event
 	_, err := kube.ListBuiltIn(ctx, p.cluster, kube.Query{
