@@ -117,7 +117,7 @@ func (p *page) finding(f findings.Finding, first bool) {
 	case first:
 		label = "Root cause:"
 	}
-	p.paragraph(span{stateStyles[f.State], label}, span{bold, strings.Join(chain, " → ")})
+	p.paragraph(span{stateStyles[f.State], label}, span{bold, f.Story()})
 	if p.terse && !first {
 		p.command("look:", f.Look)
 		return

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -58,6 +59,9 @@ func (f Finding) Chain() []string {
 	}
 	return append([]string{f.Summary}, longest...)
 }
+
+// Story tells the finding from its cause to its furthest effect.
+func (f Finding) Story() string { return strings.Join(f.Chain(), " → ") }
 
 // An Observation is where one probe stands.
 type Observation struct {

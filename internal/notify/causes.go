@@ -22,8 +22,7 @@ func causes(state probe.State) func(report.Target) []match {
 			if f.State != state || f.Probe == "" {
 				continue
 			}
-			story := strings.Join(f.Chain(), " → ")
-			m := about(t, fmt.Sprintf("%s is %s: %s", f.Probe, probeOf(t, f.Probe).State, story), describeFinding(f), "probe", f.Probe, "kind", f.Kind, "finding", f.ID)
+			m := about(t, fmt.Sprintf("%s is %s: %s", f.Probe, probeOf(t, f.Probe).State, f.Story()), describeFinding(f), "probe", f.Probe, "kind", f.Kind, "finding", f.ID)
 			m.past = f.Summary
 			for part := range f.All() {
 				if part.Probe != "" {

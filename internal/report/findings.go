@@ -2,7 +2,6 @@ package report
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/internal/findings"
 	"github.com/blackwatch-dev/blackwatch/probe"
@@ -32,9 +31,6 @@ func (t *Target) Diagnose(clusterFlags ...string) {
 	}
 	t.Findings = findings.Diagnose(in)
 }
-
-// story tells a finding from its cause to its furthest effect.
-func story(f findings.Finding) string { return strings.Join(f.Chain(), " → ") }
 
 // advice returns what a finding blocks, and its commands.
 func advice(f findings.Finding) []notice {

@@ -36,7 +36,7 @@ var (
 		"text":    Brief,
 		"strip":   strip,
 		"percent": func(x float64) string { return strconv.FormatFloat(x, 'f', 1, 64) + "%" },
-		"story":   story,
+		"story":   findings.Finding.Story,
 		"advice":  advice,
 		"class":   func(s string) string { return strings.ToLower(strings.ReplaceAll(Text(s), " ", "-")) },
 		"style":   func() template.CSS { return template.CSS(pageCSS) },
@@ -158,7 +158,7 @@ func strip(history []probe.State) (runs []run) {
 func (t rankedTarget) Cause() string {
 	about := func(state probe.State) string {
 		if i := slices.IndexFunc(t.Findings, func(f findings.Finding) bool { return f.State == state }); i >= 0 {
-			return story(t.Findings[i])
+			return t.Findings[i].Story()
 		}
 		p := t.Probes[slices.IndexFunc(t.Probes, func(p Probe) bool { return p.State == state })]
 		return p.Name + ": " + p.Message

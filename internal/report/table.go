@@ -31,7 +31,7 @@ func WriteTable(w io.Writer, d Document) error {
 	notes := table{{"TARGET", "NOTE", "MESSAGE"}}
 	for _, t := range targets {
 		for _, f := range t.Findings {
-			causes.add(t.Name, f.State.String(), age(d.Time, f.Since), Brief(story(f)))
+			causes.add(t.Name, f.State.String(), age(d.Time, f.Since), Brief(f.Story()))
 			for _, line := range advice(f) {
 				causes.add(" ", " ", " ", "  "+strings.ToLower(line.Title)+": "+line.Text)
 			}
