@@ -61,13 +61,10 @@ func (c Cluster) Config() (*config.Config, error) {
 		config.Probe{Name: "node-leases", NodeLeases: &config.NodeLeasesProbe{}},
 		config.Probe{Name: "nodes", Nodes: &config.NodesProbe{}},
 	)
-	namespaces := append([]string{metav1.NamespaceSystem}, c.Namespaces...)
-	for i, namespace := range namespaces {
-		if slices.Index(namespaces, namespace) == i {
-			name := "workloads-" + namespace
-			name = strings.TrimRight(name[:min(len(name), longestName)], "-")
-			target.Probes = append(target.Probes, config.Probe{Name: name, Workloads: &config.WorkloadsProbe{Namespace: namespace}})
-		}
+	for _, namespace := range evidence.Union([]string{metav1.NamespaceSystem}, c.Namespaces...) {
+		name := "workloads-" + namespace
+		name = strings.TrimRight(name[:min(len(name), longestName)], "-")
+		target.Probes = append(target.Probes, config.Probe{Name: name, Workloads: &config.WorkloadsProbe{Namespace: namespace}})
 	}
 	cfg := &config.Config{Targets: []config.Target{target}}
 	return cfg, cfg.Complete()

@@ -4,8 +4,10 @@
 package conditions
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -133,12 +135,10 @@ func (t *Tracker) look(d definition, verdicts []verdict.Verdict, life policy.Lif
 }
 
 func (t *Tracker) apiserverDown(verdicts []verdict.Verdict) bool {
-	for _, v := range verdicts {
-		if spec := t.probes[v.Name].APIServer; spec != nil && spec.Via == config.ViaInternal && v.State == probe.Black {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool {
+		spec := t.probes[v.Name].APIServer
+		return spec != nil && spec.Via == config.ViaInternal && v.State == probe.Black
+	})
 }
 
 // failureReason uses Gardener's word where the probe has another of its own.
@@ -163,10 +163,7 @@ func unknownReason(v verdict.Verdict) string {
 func describe(verdicts []verdict.Verdict) string {
 	parts := make([]string, len(verdicts))
 	for i, v := range verdicts {
-		if v.Message == "" {
-			v.Message = "no result yet"
-		}
-		parts[i] = fmt.Sprintf("%s: %s", v.Name, v.Message)
+		parts[i] = fmt.Sprintf("%s: %s", v.Name, cmp.Or(v.Message, "no result yet"))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -43,14 +43,11 @@ func Open(dir string, write bool) (*Log, error) {
 	if dir == "" {
 		return l, nil
 	}
-	var errs []error
-	for _, name := range []string{previousName, currentName} {
-		errs = append(errs, l.load(filepath.Join(dir, name)))
-	}
+	err := errors.Join(l.load(filepath.Join(dir, previousName)), l.load(filepath.Join(dir, currentName)))
 	if write {
 		l.file = &file{dir: dir, queue: make(chan *line, maxEntries)}
 	}
-	return l, errors.Join(errs...)
+	return l, err
 }
 
 func (l *Log) load(path string) error {

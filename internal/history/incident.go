@@ -2,6 +2,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -80,11 +81,7 @@ func (i *Incident) add(e Entry) {
 	if len(i.troubled) == 0 {
 		i.End = e.Time
 	}
-	if e.Cause != "" {
-		i.Cause = e.Cause
-	} else if i.Cause == "" {
-		i.Cause = e.Message
-	}
+	i.Cause = cmp.Or(e.Cause, i.Cause, e.Message)
 	if e.ReleasedBy != "" && !slices.Contains(i.ReleasedBy, e.ReleasedBy) {
 		i.ReleasedBy = append(i.ReleasedBy, e.ReleasedBy)
 	}

@@ -46,9 +46,8 @@ func readRefusal(req *http.Request, resp *http.Response) *refusal {
 	for _, values := range req.URL.Query() {
 		sent = append(sent, values...)
 	}
-	if password, ok := req.URL.User.Password(); ok || req.URL.User != nil {
-		sent = append(sent, req.URL.User.Username(), password)
-	}
+	password, _ := req.URL.User.Password()
+	sent = append(sent, req.URL.User.Username(), password)
 	for name, values := range req.Header {
 		if name != "User-Agent" && name != "Content-Type" {
 			sent = append(sent, values...)
