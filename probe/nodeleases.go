@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
@@ -161,9 +160,7 @@ func (p *nodeLeases) readLeases(ctx context.Context) (ages map[string]leaseage.A
 	ctx, cancel := p.readContext(ctx)
 	defer cancel()
 	sent = time.Now()
-	stamps := make([]leaseage.Stamp, 0, p.tracker.Len())
-	query := kube.Query{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease}
-	list, err := kube.ListBuiltIn(ctx, p.reader(p.conn), query, func(l *coordinationv1.Lease) { stamps = append(stamps, leaseage.StampOf(l)) })
+	stamps, list, err := census.Stamps(ctx, p.reader(p.conn), p.tracker.Len())
 	if err != nil {
 		return nil, sent, err
 	}

@@ -72,7 +72,7 @@ func (p *resourcesProbe) Probe(ctx context.Context) Result {
 	case len(p.spec.Require) == 0:
 		query.Labels = p.spec.Selector
 	case len(p.spec.Require) == 1 && !selecting:
-		query.Fields = "metadata.name=" + p.spec.Require[0]
+		query.Name = p.spec.Require[0]
 	}
 	var (
 		objects []reportingObject

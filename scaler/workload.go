@@ -12,7 +12,6 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
@@ -92,10 +91,7 @@ func (w *workload) Watch(ctx context.Context, changed func()) {
 	if !w.builtIn {
 		return
 	}
-	query := kube.Query{
-		Resource: w.resource, Namespace: w.spec.Namespace, PageSize: 100,
-		Fields: fields.OneTermEqualSelector("metadata.name", w.spec.Name).String(),
-	}
+	query := kube.Query{Resource: w.resource, Namespace: w.spec.Namespace, Name: w.spec.Name, PageSize: 100}
 	w.mirror = kube.Share(ctx, w.conn, query, func(raw []byte) (workloadState, bool) {
 		state, err := readWorkload(raw, query.Resource, nil)
 		return state, err == nil

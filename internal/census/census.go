@@ -1,4 +1,4 @@
-// Package census finds out about nodes what their Leases do not say: which there are, which are asking to be let in,
+// Package census finds out about nodes: which there are, when they renewed their Leases, which are asking to be let in,
 // and which still answer. What follows from that is for package policy to say.
 package census
 

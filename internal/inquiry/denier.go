@@ -41,7 +41,7 @@ func (p *renewals) offerRepair(ctx context.Context, fault *evidence.Fault) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	query := kube.Query{Resource: kube.PolicyBindings, Fields: "metadata.name=" + fault.Parts[0].Name}
+	query := kube.Query{Resource: kube.PolicyBindings, Name: fault.Parts[0].Name}
 	_, _ = kube.List(ctx, p.conn, query, func(b *registrationv1.ValidatingAdmissionPolicyBinding) { // or else there is no offer
 		fault.Repair, fault.Undo = admission.PolicyDenial{Binding: b.Name, Actions: b.Spec.ValidationActions}.Repair()
 	})

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -24,13 +23,6 @@ const (
 	maxMessage = 4 << 10
 )
 
-// Field numbers that every Kubernetes object shares.
-const (
-	objectMetadataField protowire.Number = 1
-	nameField           protowire.Number = 1
-	namespaceField      protowire.Number = 3
-)
-
 // checkObject refuses an object that is still encoded, if decoding or keeping it would take too much.
 // Of one in JSON it returns the identity.
 func checkObject(raw []byte, protobuf bool) (id identity, err error) {
@@ -44,7 +36,7 @@ func checkObject(raw []byte, protobuf bool) (id identity, err error) {
 			parts = countProtobufParts(raw, 32)
 		}
 	default:
-		err = json.Unmarshal(raw, &id)
+		id, err = identify(raw)
 		name = max(len(id.Metadata.Name), len(id.Metadata.Namespace), len(id.Metadata.ResourceVersion))
 		parts = bytes.Count(raw, []byte(","))
 	}
@@ -54,39 +46,22 @@ func checkObject(raw []byte, protobuf bool) (id identity, err error) {
 	return id, err
 }
 
+// longestProtobufName leaves it to the decoder to refuse what is malformed.
 func longestProtobufName(object []byte) (longest int) {
-	eachDelimited(object, func(field protowire.Number, metadata []byte) {
-		if field == objectMetadataField {
-			eachDelimited(metadata, func(field protowire.Number, value []byte) {
-				if field == nameField || field == namespaceField {
-					longest = max(longest, len(value))
-				}
-			})
-		}
-	})
+	measure := func(name []byte) error { longest = max(longest, len(name)); return nil }
+	_, _ = NameField.Each(object, measure), namespaceField.Each(object, measure)
 	return longest
 }
 
 // countProtobufParts takes every string for a message, as far as it parses as one.
 func countProtobufParts(message []byte, depth int) (parts int) {
 	if depth > 0 {
-		eachDelimited(message, func(_ protowire.Number, value []byte) { parts += 1 + countProtobufParts(value, depth-1) })
+		_ = eachField(message, func(_ protowire.Number, value []byte) error {
+			if value != nil {
+				parts += 1 + countProtobufParts(value, depth-1)
+			}
+			return nil
+		})
 	}
 	return parts
-}
-
-// eachDelimited walks a message's length-delimited fields, up to the first that is malformed.
-func eachDelimited(message []byte, each func(protowire.Number, []byte)) {
-	for len(message) > 0 {
-		field, wireType, n := protowire.ConsumeField(message)
-		if n < 0 {
-			return
-		}
-		if wireType == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tag:])
-			each(field, value)
-		}
-		message = message[n:]
-	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -54,6 +55,7 @@ type Query struct {
 	Namespace string // all if empty
 	Labels    string
 	Fields    string
+	Name      string // stands in for Fields
 	// PageSize is 500 if zero. Lower it for kinds whose objects are large.
 	PageSize int
 }
@@ -62,6 +64,9 @@ func (q Query) values() url.Values {
 	values := url.Values{}
 	if q.Labels != "" {
 		values.Set("labelSelector", q.Labels)
+	}
+	if q.Name != "" {
+		q.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, q.Name).String()
 	}
 	if q.Fields != "" {
 		values.Set("fieldSelector", q.Fields)
@@ -226,57 +231,18 @@ func splitJSONItems(decoder *json.Decoder, each func([]byte, bool) error) error 
 	return err
 }
 
-// Field numbers that every Kubernetes list, and the envelope around it, share.
-const (
-	listMetadataField protowire.Number = 1
-	listItemsField    protowire.Number = 2
-	envelopeRawField  protowire.Number = 2
-)
-
 func splitProtobufList(list []byte, each func([]byte, bool) error) (metav1.ListMeta, error) {
 	var meta metav1.ListMeta
 	err := eachField(list, func(field protowire.Number, value []byte) error {
-		switch field {
-		case listMetadataField:
+		switch {
+		case value == nil:
+			return errBadList
+		case field == listMetadataField:
 			return meta.Unmarshal(value)
-		case listItemsField:
+		case field == listItemsField:
 			return each(value, true)
 		}
 		return nil
 	})
 	return meta, err
-}
-
-// unwrapProtobuf returns the message inside Kubernetes' protobuf envelope, without copying it.
-func unwrapProtobuf(body []byte) (raw []byte, ok bool) {
-	envelope, ok := bytes.CutPrefix(body, []byte("k8s\x00"))
-	if !ok {
-		return nil, false
-	}
-	err := eachField(envelope, func(field protowire.Number, value []byte) error {
-		if field == envelopeRawField {
-			raw = value
-		}
-		return nil
-	})
-	return raw, err == nil && len(raw) > 0
-}
-
-// eachField walks a message whose fields are all length-delimited.
-func eachField(message []byte, each func(protowire.Number, []byte) error) error {
-	for len(message) > 0 {
-		field, wireType, n := protowire.ConsumeTag(message)
-		if n < 0 || wireType != protowire.BytesType {
-			return errBadList
-		}
-		value, m := protowire.ConsumeBytes(message[n:])
-		if m < 0 {
-			return errBadList
-		}
-		if err := each(field, value); err != nil {
-			return err
-		}
-		message = message[n+m:]
-	}
-	return nil
 }

@@ -49,6 +49,11 @@ type identity struct {
 	Metadata struct{ Namespace, Name, ResourceVersion string }
 }
 
+func identify(raw []byte) (id identity, err error) {
+	err = json.Unmarshal(raw, &id)
+	return id, err
+}
+
 // NewMirror returns a Mirror that is empty until [Mirror.Run]. The function keep cuts an object's JSON down to a T,
 // or returns false to leave it out.
 func NewMirror[T any](c *Connection, q Query, keep func(raw []byte) (T, bool)) *Mirror[T] {
@@ -125,8 +130,8 @@ func (m *Mirror[T]) Subscribe(namespace string, changed func()) (cancel func()) 
 // Put takes a newer version of an object that the Mirror has, such as the reply to a write, ahead of the watch.
 // If that then stays silent, it is opened again on the socket that now takes requests.
 func (m *Mirror[T]) Put(raw []byte) {
-	var id identity
-	if json.Unmarshal(raw, &id) != nil {
+	id, err := identify(raw)
+	if err != nil {
 		return
 	}
 	value, keep := m.decode(id, raw)

@@ -80,8 +80,8 @@ func (m *Mirror[T]) relist(ctx context.Context) (version string, err error) {
 	defer cancel()
 	fresh := NewMirror(m.conn, m.query, m.keep)
 	listed, err := m.conn.list(ctx, m.query, "", func(raw []byte, _ bool) error {
-		var id identity
-		if err := json.Unmarshal(raw, &id); err != nil {
+		id, err := identify(raw)
+		if err != nil {
 			return err
 		}
 		value, keep := m.keep(raw)

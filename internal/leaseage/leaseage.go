@@ -11,6 +11,7 @@ package leaseage
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"time"
 
@@ -43,12 +44,18 @@ func StampOf(lease *coordinationv1.Lease) Stamp {
 	}
 	stamp.Renewed = lease.Spec.RenewTime.Time
 	for _, entry := range lease.ManagedFields {
-		ownsRenewal := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:renewTime"`))
-		if ownsRenewal && entry.Time != nil && entry.Time.After(stamp.Written) {
-			stamp.Written = entry.Time.Time
+		if entry.Time != nil && entry.FieldsV1 != nil {
+			stamp.NoteWrite(entry.Time.Time, entry.FieldsV1.GetRawBytes())
 		}
 	}
 	return stamp
+}
+
+// NoteWrite takes an entry of managedFields, which counts if it owns the renewal.
+func (s *Stamp) NoteWrite(at time.Time, fields []byte) {
+	if bytes.Contains(fields, []byte(`"f:renewTime"`)) {
+		s.Written = latest(at, s.Written)
+	}
 }
 
 // Read is one consistent read of some Leases.
@@ -131,6 +138,8 @@ type lease struct {
 	renewed, notBefore time.Time
 	// lastChance is when the holder has had its time to retry. It is zero until a read finds the Lease overdue.
 	lastChance time.Time
+	// read numbers the latest read that had it.
+	read int
 }
 
 // A Tracker follows a set of Leases from read to read.
@@ -144,6 +153,7 @@ type Tracker struct {
 	OneRead bool
 
 	leases          map[string]lease
+	reads           int
 	first, lastRead time.Time
 	latency         time.Duration
 	excused         time.Time
@@ -175,7 +185,10 @@ func (t *Tracker) retryTime() time.Duration { return min(t.Threshold/4, longestB
 
 // Observe takes a read of all the Leases.
 func (t *Tracker) Observe(r Read) {
-	leases := make(map[string]lease, len(r.Stamps))
+	if t.leases == nil {
+		t.first, t.leases = r.Received, make(map[string]lease, len(r.Stamps))
+	}
+	t.reads++
 	for _, s := range r.Stamps {
 		l, known := t.leases[s.Name]
 		if !known || !l.stamp.Equal(s.Renewed) {
@@ -186,12 +199,11 @@ func (t *Tracker) Observe(r Read) {
 		if l.lastChance.IsZero() && r.Sent.Sub(l.renewed) > t.Threshold/2 {
 			l.lastChance = r.Received.Add(t.retryTime())
 		}
-		leases[s.Name] = l
+		l.read = t.reads
+		t.leases[s.Name] = l
 	}
-	if t.first.IsZero() {
-		t.first = r.Received
-	}
-	t.leases, t.latency = leases, r.Received.Sub(r.Sent)
+	maps.DeleteFunc(t.leases, func(_ string, l lease) bool { return l.read != t.reads })
+	t.latency = r.Received.Sub(r.Sent)
 	if !t.awaySince.IsZero() {
 		t.Excuse(t.outageEnd(r.Received))
 	}

@@ -70,7 +70,7 @@ func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 	}
 	slices.Sort(j.Applying)
 
-	groups := q.groups(counted, func(n Node) string { return n.Group })
+	groups := q.groups(counted)
 	groups[""] = counted
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		q.judgeGroup(&j, name, groups[name], now)
@@ -93,7 +93,7 @@ func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 
 // sort fills in the lists of nodes, and returns the ages of those that count.
 func (q *Quorum) sort(j *Judgement, ages map[string]leaseage.Age, now time.Time) map[string]leaseage.Age {
-	counted := map[string]leaseage.Age{}
+	counted := make(map[string]leaseage.Age, len(q.nodes))
 	for _, name := range slices.Sorted(maps.Keys(q.nodes)) {
 		n := q.nodes[name]
 		age, leased := ages[name]
@@ -123,11 +123,11 @@ func (q *Quorum) sort(j *Judgement, ages map[string]leaseage.Age, now time.Time)
 	return counted
 }
 
-// groups leaves out the nodes whose key is empty.
-func (q *Quorum) groups(ages map[string]leaseage.Age, keyOf func(Node) string) map[string]map[string]leaseage.Age {
+// groups leaves out the nodes that are in none.
+func (q *Quorum) groups(ages map[string]leaseage.Age) map[string]map[string]leaseage.Age {
 	groups := map[string]map[string]leaseage.Age{}
 	for name, age := range ages {
-		key := keyOf(q.nodes[name])
+		key := q.nodes[name].Group
 		if key == "" {
 			continue
 		}
@@ -198,24 +198,28 @@ func (q *Quorum) judgePartialOutage(j *Judgement, counted map[string]leaseage.Ag
 	if len(counted) == 0 {
 		return
 	}
-	byStaleness := func(ages map[string]leaseage.Age) []leaseage.Age {
-		return slices.SortedFunc(maps.Values(ages), func(a, b leaseage.Age) int { return a.StaleAt.Compare(b.StaleAt) })
+	staleAts, zoneStaleAt := make([]time.Time, 0, len(counted)), map[string]time.Time{}
+	for name, age := range counted {
+		staleAts = append(staleAts, age.StaleAt)
+		if zone := q.nodes[name].Zone; zone != "" && age.StaleAt.After(zoneStaleAt[zone]) {
+			zoneStaleAt[zone] = age.StaleAt
+		}
 	}
-	due := []leaseage.Age{byStaleness(counted)[(len(counted)-1)/5]}
-	for zone, ages := range q.groups(counted, func(n Node) string { return n.Zone }) {
-		last := byStaleness(ages)[len(ages)-1]
-		if due = append(due, last); last.Stale(now) {
+	slices.SortFunc(staleAts, time.Time.Compare)
+	due := []time.Time{staleAts[(len(counted)-1)/5]}
+	for zone, at := range zoneStaleAt {
+		if due = append(due, at); !now.Before(at) {
 			j.Zones = append(j.Zones, zone)
 		}
 	}
 	slices.Sort(j.Zones)
-	for _, age := range due {
-		switch {
-		case age.Stale(now) && j.State == Up:
+	for _, at := range due {
+		switch stale := !now.Before(at); {
+		case stale && j.State == Up:
 			j.State, j.Cause = Degraded, cmp.Or(j.Cause, PartlySilent)
 		// Just before a hold, a look for the sake of Degraded would only be in the way of a fleet's holds.
-		case !age.Stale(now) && j.Alarm.IsZero():
-			j.lookBy(age.StaleAt)
+		case !stale && j.Alarm.IsZero():
+			j.lookBy(at)
 		}
 	}
 }

@@ -84,7 +84,8 @@ func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
 		needed++
 	}
 	t.Needed = needed
-	names := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int { return nodes[a].SilentAt.Compare(nodes[b].SilentAt) })
+	names := slices.AppendSeq(make([]string, 0, len(nodes)), maps.Keys(nodes))
+	slices.SortFunc(names, func(a, b string) int { return nodes[a].SilentAt.Compare(nodes[b].SilentAt) })
 	deadline, lookAt := q.deadline(nodes, names[:needed]), time.Time{}
 	for i, name := range names {
 		age := nodes[name]

@@ -31,7 +31,7 @@ func Placement(ctx context.Context, conn *kube.Connection, w config.Workload, no
 			continue
 		}
 		watched := false
-		query := kube.Query{Resource: kube.Nodes, Labels: nodeSelector, Fields: named(pod.Node)}
+		query := kube.Query{Resource: kube.Nodes, Labels: nodeSelector, Name: pod.Node}
 		if _, err := kube.ListMetadata(ctx, nodes, query, func(*metav1.PartialObjectMetadata) { watched = true }); err != nil {
 			return "", err
 		}

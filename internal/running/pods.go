@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
@@ -115,9 +114,7 @@ func nodeIsSilent(ctx context.Context, conn *kube.Connection, node string) bool 
 		return false
 	}
 	var stamps []leaseage.Stamp
-	query := kube.Query{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease, Fields: named(node)}
+	query := kube.Query{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease, Name: node}
 	list, err := kube.ListBuiltIn(ctx, conn, query, func(lease *coordinationv1.Lease) { stamps = append(stamps, leaseage.StampOf(lease)) })
 	return err == nil && isSilent(list.First, stamps, kubeletRenewal)
 }
-
-func named(name string) string { return fields.OneTermEqualSelector("metadata.name", name).String() }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -63,9 +62,9 @@ func (s *Source) followSecrets(name secretName, selector string) mirrors[secret]
 	case !Varies(name.namespace):
 		namespaces = []string{name.namespace}
 	}
-	query := kube.Query{Resource: kube.Secrets, Labels: selector, Fields: fields.OneTermEqualSelector("metadata.name", name.pattern).String()}
+	query := kube.Query{Resource: kube.Secrets, Labels: selector, Name: name.pattern}
 	if Varies(name.pattern) {
-		query.Fields, query.PageSize = neverKubeconfigs, anySecretsPerPage
+		query.Name, query.Fields, query.PageSize = "", neverKubeconfigs, anySecretsPerPage
 	}
 	var keys []string
 	for _, key := range secretKeys(s.entry) {
