@@ -21,8 +21,8 @@ import (
 //
 // If the target has no leaseRenewal probe, set alone: it then asks of a silent controller whether others are silent too.
 func Controller(own probe.Excuser, conn *kube.Connection, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
-	p := &controller{Excuser: own, conn: conn, timeout: opts.Timeout, alone: alone}
-	if spec.Namespace == metav1.NamespaceSystem && (spec.Name == controllerManager || spec.Name == scheduler) {
+	p := &controller{Excuser: own, conn: conn, opts: opts, alone: alone}
+	if isBuiltIn(spec.Namespace, spec.Name) {
 		p.name = spec.Name
 	}
 	if !opts.OneLook {
@@ -33,8 +33,8 @@ func Controller(own probe.Excuser, conn *kube.Connection, spec config.Controller
 
 type controller struct {
 	probe.Excuser
-	conn    *kube.Connection
-	timeout time.Duration
+	conn *kube.Connection
+	opts Options
 	// name is set only for a controller that we know.
 	name string
 	// patience is how long a control plane that is starting gets.
@@ -44,12 +44,12 @@ type controller struct {
 	alone bool
 	// others lasts for one spell of silence, so that what it counted in an earlier one explains nothing.
 	others *renewals
-	// shared is set while its silence has a cause outside it.
-	shared bool
+	// shared is set while its silence has a cause outside it, and unread if the last look could not tell.
+	shared, unread bool
 }
 
 func (p *controller) Probe(ctx context.Context) probe.Result {
-	bounded, cancel := context.WithTimeout(ctx, p.timeout)
+	bounded, cancel := context.WithTimeout(ctx, p.opts.Timeout)
 	defer cancel()
 	result := p.Excuser.Probe(bounded)
 	if result.Reason == probe.ReasonLeaseMissing && p.name != "" {
@@ -57,7 +57,7 @@ func (p *controller) Probe(ctx context.Context) probe.Result {
 	}
 	p.missingSince = time.Time{}
 	if result.State.Working() {
-		p.others, p.shared = nil, false
+		p.others, p.shared, p.unread = nil, false, false
 	}
 	if result.State != probe.Black || !p.alone {
 		return result
@@ -68,19 +68,32 @@ func (p *controller) Probe(ctx context.Context) probe.Result {
 // judgeSilence asks whether the controller's silence has a cause outside it.
 func (p *controller) judgeSilence(ctx context.Context, result probe.Result) probe.Result {
 	if p.others == nil {
+		p.others = &renewals{own: Func(func(context.Context) probe.Result { return probe.Result{} }), conn: p.conn, Options: p.opts}
 		// A restart follows the first Black, so no later look can make up for this one.
-		p.others = &renewals{own: Func(func(context.Context) probe.Result { return probe.Result{} }), conn: p.conn, Options: Options{Timeout: p.timeout, OneLook: true}}
+		p.others.OneLook = true
 	}
-	others := p.others.Probe(ctx)
-	switch unread := p.others.unread; {
+	others, w := p.others.look(ctx)
+	wasUnread := p.unread
+	p.unread = w.unread != nil && !apierrors.IsForbidden(w.unread)
+	switch {
 	case others.State == probe.Black:
 		p.shared, others.Evidence.SharedCause = true, others.Message
-	case unread != nil && !apierrors.IsForbidden(unread):
-		others.Evidence.SharedCause = "the Leases of others cannot be read: " + unread.Error()
-	case p.shared:
+	case others.Evidence.SharedCause != "":
+		p.shared = true
+	case p.unread:
+		// One request of ours that fails is no outage, and earns it no more time.
+		p.shared, others.Evidence.SharedCause = p.shared || wasUnread, "the Leases of others cannot be read: "+kube.Describe(w.unread)
+	case p.shared, w.first[apiservers].silent() && w.renewed(apiservers):
 		p.shared = false
 		p.Excuse(time.Now())
 		return probe.Result{Reason: probe.ReasonAwaitingRenewal, Message: "giving it time to renew its Lease"}
+	case w.lasted > 0:
+		// The cause may have ended while we watched.
+		ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+		defer cancel()
+		if result = p.Excuser.Probe(ctx); result.State != probe.Black {
+			return result
+		}
 	}
 	result.Evidence, result.Warnings = others.Evidence, append(result.Warnings, others.Warnings...)
 	return result

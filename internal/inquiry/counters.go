@@ -15,11 +15,11 @@ type counters struct {
 	writes, failedWrites float64 // to etcd
 	databaseBytes        float64
 	// A Lease is small, so a slow request for one is etcd's fault rather than its own.
-	leaseRequests, slowLeaseRequests float64
-	deniedLeaseWrites                float64
-	denials                          map[denier]float64
-	certificates, expired            float64 // that clients have shown
-	levels                           map[string]level
+	leaseRequests, slowLeaseRequests   float64
+	deniedLeaseWrites, throttledLeases float64
+	denials                            map[denier]float64
+	certificates, expired              float64 // that clients have shown
+	levels                             map[string]level
 }
 
 // A level is a priority level of API Priority and Fairness. Its seats and its queue are as of the reading.
@@ -83,6 +83,7 @@ var series = map[string]func(*counters, kube.Sample){
 		write := s.Labels["resource"] == "leases" && s.Labels["dry_run"] == "" && (s.Labels["verb"] == "PUT" || s.Labels["verb"] == "PATCH" || s.Labels["verb"] == "POST")
 		code := s.Labels["code"]
 		c.deniedLeaseWrites += valueIf(write && strings.HasPrefix(code, "4") && code != "404" && code != "409" && code != "429", s)
+		c.throttledLeases += valueIf(s.Labels["resource"] == "leases" && code == "429", s)
 	},
 	"apiserver_validating_admission_policy_check_total": func(c *counters, s kube.Sample) {
 		if s.Labels["enforcement_action"] == "deny" {
@@ -121,6 +122,7 @@ func (c *counters) since(before *counters) *counters {
 	d.leaseRequests, d.slowLeaseRequests = c.leaseRequests-before.leaseRequests, c.slowLeaseRequests-before.slowLeaseRequests
 	d.certificates, d.expired = c.certificates-before.certificates, c.expired-before.expired
 	d.deniedLeaseWrites, d.denials = c.deniedLeaseWrites-before.deniedLeaseWrites, risen(c.denials, before.denials)
+	d.throttledLeases = c.throttledLeases - before.throttledLeases
 	d.levels = maps.Clone(c.levels)
 	for name, l := range d.levels {
 		l.dispatched, l.rejected = l.dispatched-before.levels[name].dispatched, risen(l.rejected, before.levels[name].rejected)

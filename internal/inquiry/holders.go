@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
@@ -30,7 +35,7 @@ const (
 type group int
 
 const (
-	leaders    group = iota // kube-controller-manager and kube-scheduler
+	leaders    group = iota // kube-controller-manager, kube-scheduler, and whatever else the target has a probe for
 	kubelets                // a sample of them
 	apiservers              // which nothing throttles, and whose credentials never expire
 	groups
@@ -48,6 +53,8 @@ var groupFacts = [groups]struct {
 // holders is one group at one moment.
 type holders struct {
 	count, overdue int
+	// addOnOverdue is set for a leader that Kubernetes does not ship, and so gives no priority level of its own.
+	addOnOverdue bool
 	// renewTimes changes when any of them renews.
 	renewTimes string
 	// oldest is the Lease that is least likely to change under a dry run, and youngest the age of the one renewed last.
@@ -61,17 +68,22 @@ func (h holders) silent() bool { return h.count > 0 && h.overdue == h.count }
 // A roll is all the groups at one moment. A group that we may not list is empty.
 type roll [groups]holders
 
-func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
+func (r *roll) add(lease *coordinationv1.Lease, now time.Time, probed []config.ControllerLeaseProbe) {
 	g, patience := leaders, leastPatience
 	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
 		patience = max(time.Duration(*seconds)*time.Second/3, patience)
 	}
+	addOn := slices.IndexFunc(probed, func(c config.ControllerLeaseProbe) bool {
+		return c.Namespace == lease.Namespace && c.Name == lease.Name && !isBuiltIn(c.Namespace, c.Name)
+	})
 	switch {
+	case addOn >= 0:
+		patience = probed[addOn].StaleAfter / 2 // its period is not known
 	case lease.Namespace == corev1.NamespaceNodeLease:
 		g = kubelets
 	case lease.Labels[identityLabel] == "kube-apiserver":
 		g, patience = apiservers, identityPatience
-	case lease.Name != controllerManager && lease.Name != scheduler:
+	case !isBuiltIn(lease.Namespace, lease.Name):
 		return
 	}
 	stamp := leaseage.StampOf(lease)
@@ -86,9 +98,13 @@ func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
 		h.oldest = lease
 	}
 	if h.count++; age > patience {
-		h.overdue++
+		h.overdue, h.addOnOverdue = h.overdue+1, h.addOnOverdue || addOn >= 0
 	}
 	h.renewTimes += stamp.Renewed.Format(time.RFC3339Nano)
+}
+
+func isBuiltIn(namespace, lease string) bool {
+	return namespace == metav1.NamespaceSystem && (lease == controllerManager || lease == scheduler)
 }
 
 // The pages are short enough to read often, and hold all of kube-system's Leases.
@@ -111,7 +127,18 @@ func (p *renewals) callRoll(ctx context.Context) (r roll, slowest time.Duration,
 		}
 		now := cmp.Or(reply.Date(), reply.Received)
 		for i := range list.Items {
-			r.add(&list.Items[i], now)
+			r.add(&list.Items[i], now, p.Controllers)
+		}
+	}
+	for _, c := range p.Controllers {
+		// Its silence says nothing unless there are others to compare it with.
+		if c.Namespace == metav1.NamespaceSystem || r[apiservers].count == 0 {
+			continue
+		}
+		var lease coordinationv1.Lease
+		reply, _, err := p.timedRead(ctx, kube.Request{Path: kube.Leases.Path(c.Namespace, c.Name)})
+		if err == nil && kube.Decode(reply.Body, &lease) == nil { // its own probe tells of a failure
+			r.add(&lease, cmp.Or(reply.Date(), reply.Received), p.Controllers)
 		}
 	}
 	return r, slowest, nil
@@ -152,6 +179,11 @@ func (p *renewals) tryRenewal(ctx context.Context, lease *coordinationv1.Lease) 
 	err := kube.Send(ctx, p.conn, kube.Request{Method: http.MethodPut, Path: kube.Leases.Path(lease.Namespace, lease.Name), Query: dryRun}, lease)
 	outcome.passed = err == nil
 	outcome.denier, outcome.denied = denierOf(err)
+	if webhook, failed := admission.FailedCall(err); failed {
+		outcome.blocked = "fails at webhook " + webhook
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		outcome.blocked = fmt.Sprintf("takes over %s", admissionPatience)
+	}
 	return outcome
 }
 
@@ -159,4 +191,6 @@ func (p *renewals) tryRenewal(ctx context.Context, lease *coordinationv1.Lease) 
 type trial struct {
 	passed, denied bool
 	denier         denier
+	// blocked says how it failed, if as behind a webhook that is dead or hangs.
+	blocked string
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -39,6 +40,8 @@ type Options struct {
 	Timeout time.Duration
 	// DryRun is set if its renewal stores nothing, and OneLook if there will be no second look.
 	DryRun, OneLook bool
+	// Controllers are those that the target probes in the same cluster.
+	Controllers []config.ControllerLeaseProbe
 }
 
 type renewals struct {
@@ -55,8 +58,8 @@ type renewals struct {
 	warnings []string
 
 	stalls, expiries sightings
-	// unread is why the last look ended without the Leases, if it did.
-	unread error
+	// well is the last reading of the metrics at which no holder was overdue.
+	well *counters
 }
 
 // sightings are the starts of the last two spells of a fault that comes and goes, and the end of the last.
@@ -110,6 +113,11 @@ func (o *ownRenewal) saysAll() bool {
 func isEtcd(f evidence.Fault) bool { return f.Subject.Kind == evidence.Etcd }
 
 func (p *renewals) Probe(ctx context.Context) probe.Result {
+	result, _ := p.look(ctx)
+	return result
+}
+
+func (p *renewals) look(ctx context.Context) (_ probe.Result, w watch) {
 	own := &ownRenewal{done: make(chan struct{})}
 	var running loop.Group
 	start(ctx, &running, p.own, func(result probe.Result) { own.result = result; close(own.done) })
@@ -119,7 +127,8 @@ func (p *renewals) Probe(ctx context.Context) probe.Result {
 
 	var found verdict
 	if !own.saysAll() {
-		if w, thorough := p.watch(ctx, own); thorough {
+		var thorough bool
+		if w, thorough = p.watch(ctx, own); thorough {
 			found = p.conclude(w)
 		}
 	}
@@ -135,7 +144,7 @@ func (p *renewals) Probe(ctx context.Context) probe.Result {
 	if now := time.Now(); p.expiries.recent(now) {
 		result.Evidence.Certificates = []evidence.Certificate{{Role: expiry.OtherClient, Name: "another client's certificate", NotAfter: p.expiries.began}}
 	}
-	return result
+	return result, w
 }
 
 // askAhead asks for all permissions side by side, since a distant apiserver makes each round trip count.
@@ -160,8 +169,7 @@ func onLeases(verb, namespace string) kube.Access {
 func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thorough bool) {
 	began := time.Now()
 	first, stalled, err := p.callRoll(ctx)
-	defer func() { p.unread = err }()
-	w = watch{first: first, last: first, stalled: stalled, oneLook: p.OneLook}
+	w = watch{first: first, last: first, stalled: stalled, unread: err, oneLook: p.OneLook}
 	if own.endsWithin(0) && own.result.State != probe.Black && len(own.result.Evidence.Faults) == 0 && stalled == 0 && !p.due(first) {
 		p.skipped++
 		return w, false
@@ -174,7 +182,7 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 		}
 	}
 	w.total = p.count(ctx)
-	w.recent = w.total.since(p.counted)
+	w.recent, w.sinceWell = w.total.since(p.counted), w.total.since(p.well)
 	_ = trying.Wait()
 
 	counted, from, nextCount := w.total, time.Now(), glance
@@ -184,7 +192,7 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 			w.takeOwn(own.result, p.DryRun)
 		}
 		w.lasted = time.Since(from)
-		over := ended && (err != nil || !w.open()) || own.saysAll() || ctx.Err() != nil
+		over := ended && (w.unread != nil || !w.open()) || own.saysAll() || ctx.Err() != nil
 		if w.total != nil && (w.lasted >= nextCount || over && time.Since(began) > slowestSeen && w.stalled == 0) {
 			counted, nextCount = p.count(ctx), w.lasted+min(w.lasted, 2*glance)
 			w.during = counted.since(w.total)
@@ -199,12 +207,15 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 			own.endsWithin(headStart)
 		}
 		var last roll
-		if last, stalled, err = p.callRoll(ctx); err == nil {
+		if last, stalled, w.unread = p.callRoll(ctx); w.unread == nil {
 			w.last = last
 		}
 		w.stalled = max(w.stalled, stalled)
 	}
 	p.counted, p.looked, p.skipped = counted, time.Now(), 0
+	if w.unread == nil && w.stopped() == 0 {
+		p.well = counted
+	}
 	for g, h := range w.last {
 		p.overdue[g] = h.overdue > 0
 	}
@@ -246,6 +257,6 @@ func (p *renewals) conclude(w watch) verdict {
 	w.expiredLately = p.expiries.recent(now)
 	found := w.judge()
 	p.warnings = found.warnings
-	p.troubled = len(found.faults) > 0 || w.recent == nil && w.suspectsStalls()
+	p.troubled = len(found.faults) > 0 || found.blocked != "" || w.recent == nil && w.suspectsStalls()
 	return found
 }

@@ -23,8 +23,10 @@ type watch struct {
 	// stalled is the longest that a read of ours waited for etcd.
 	stalled time.Duration
 	// total is the first reading of the metrics, recent its rise since the look before, and during the rise after it.
-	// Each is nil if we have not got it.
-	total, recent, during *counters
+	// sinceWell is its rise since no holder was overdue. Each is nil if we have not got it.
+	total, recent, during, sinceWell *counters
+	// unread is why it ended without the Leases, if it did.
+	unread error
 
 	// stored is set if a real write of ours succeeded, ownBlack if our renewal failed, and ownDenial if a policy denied it.
 	stored, ownBlack bool
@@ -93,13 +95,13 @@ func (w *watch) open() bool {
 		open     bool
 		patience time.Duration
 	}{
-		{!w.stored && !w.anyRenewed() && w.anyHolders() && (everyoneSilent || w.worthAWait(before.failedWrites, before.writes)), LongestWatch},
+		{!w.stored && !w.anyRenewed() && w.anyHolders() && (everyoneSilent || w.writesFail() || w.worthAWait(before.failedWrites, before.writes)), LongestWatch},
 		{w.oneLook && !w.sawStall() && w.suspectsStalls(), LongestWatch},
 		{w.awaitsDeniedHolder(), LongestWatch},
 		{w.stopped() != 0 && before.deniedLeaseWrites > 0 && len(before.denials) > 0, retryWatch},
 		{w.deniedAndSilent() && w.total != nil && w.total.deniedLeaseWrites > 0, LongestWatch},
 		{w.stopped() != 0 && before.expired > 0 && !w.sawExpired(), retryWatch},
-		{w.suspectsALevel() && len(w.fullLevels()) == 0 && w.stopped() != 0, retryWatch},
+		{w.suspectsALevel() && w.stopped() != 0, retryWatch},
 		{w.suspectsALevel() && w.during == nil, 2 * glance},
 	}
 	for _, q := range questions {
@@ -116,6 +118,8 @@ type verdict struct {
 	warnings []string
 	// onlyUs is set if the policy that denies our renewal lets those of others pass.
 	onlyUs bool
+	// blocked says why a leader that is overdue could not renew, where that makes no fault.
+	blocked string
 }
 
 func (v verdict) state() probe.State {
@@ -140,7 +144,7 @@ func (v verdict) amend(result probe.Result) probe.Result {
 		worst := v.faults[slices.IndexFunc(v.faults, func(f evidence.Fault) bool { return f.Degraded == (state == probe.Degraded) })]
 		result = probe.Result{State: state, Reason: worst.Reason, Message: worst.Summary}
 	}
-	result.Evidence.Faults = slices.Concat(v.faults, result.Evidence.Faults)
+	result.Evidence.Faults, result.Evidence.SharedCause = slices.Concat(v.faults, result.Evidence.Faults), v.blocked
 	return result
 }
 
@@ -149,6 +153,9 @@ func (w *watch) judge() (v verdict) {
 	w.judgeStorage(&v)
 	w.judgeLevels(&v)
 	w.judgeCertificates(&v)
+	if blocked := w.trials[leaders].blocked; blocked != "" && w.last[leaders].overdue > 0 {
+		v.blocked = "a dry run of a leader's renewal " + blocked
+	}
 	return v
 }
 

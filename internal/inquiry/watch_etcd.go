@@ -24,6 +24,10 @@ func (w *watch) sawStall() bool {
 // so while writes go on, the counts of writes and of failures are of different moments.
 const nearlyAll = 0.75
 
+func (w *watch) writesFail() bool {
+	return w.rise().failedWrites > 0 && w.rise().failedWrites >= nearlyAll*w.rise().writes
+}
+
 func (w *watch) judgeStorage(v *verdict) {
 	etcd := evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: probe.ReasonEtcdRefusesWrites, Stops: evidence.Writes,
@@ -31,8 +35,9 @@ func (w *watch) judgeStorage(v *verdict) {
 	}
 	const quota = "it does that when it is over its space quota; dry runs pass, since they store nothing"
 	rise, nothingStored := w.rise(), !w.stored && !w.anyRenewed()
-	// One failure may be a client that hung up, so it needs a holder that is overdue beside it.
-	refused := nothingStored && rise.failedWrites > 0 && rise.failedWrites >= nearlyAll*rise.writes && (rise.failedWrites > 1 || w.stopped() != 0)
+	// Between two renewals, all that is sent may be one client's object that is too large, or those of clients that hang up.
+	renewalMissed := w.last[apiservers].silent() || w.lasted >= LongestWatch || !w.anyHolders() && rise.failedWrites > 1
+	refused := nothingStored && w.writesFail() && renewalMissed
 	allSilent := nothingStored && w.last[apiservers].silent() && w.lasted >= LongestWatch && v.state() != probe.Black
 	silence := fmt.Sprintf("no Lease is being renewed, and the apiserver's own has not been for %s", w.last[apiservers].youngest.Round(time.Second))
 

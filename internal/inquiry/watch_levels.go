@@ -1,6 +1,7 @@
 package inquiry
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,6 +47,11 @@ var stockLevels = map[string]evidence.Capability{
 // stockSchemas are the FlowSchemas that lead to those levels, and carry no renewals.
 var stockSchemas = []string{"system-nodes", "kube-controller-manager", "kube-scheduler", "kube-system-service-accounts", "service-accounts", "global-default", "catch-all"}
 
+// leasesThrottled tells a holder that is starved from one that has stopped asking.
+func (w *watch) leasesThrottled() bool {
+	return cmp.Or(w.sinceWell, w.total).throttledLeases+w.rise().throttledLeases > 0
+}
+
 func (w *watch) judgeLevels(v *verdict) {
 	for _, name := range w.fullLevels() {
 		l := w.rise().levels[name]
@@ -54,10 +60,13 @@ func (w *watch) judgeLevels(v *verdict) {
 			schemas = slices.Sorted(maps.Keys(l.rejected))
 		}
 		carries, stock := stockLevels[name]
-		if !stock || slices.ContainsFunc(schemas, func(s string) bool { return carries == 0 && !slices.Contains(stockSchemas, s) }) {
+		if !stock || w.last[leaders].addOnOverdue || slices.ContainsFunc(schemas, func(s string) bool { return carries == 0 && !slices.Contains(stockSchemas, s) }) {
 			carries = evidence.LeaderLeases | evidence.NodeLeases
 		}
 		stops := carries & w.stopped()
+		if !w.leasesThrottled() {
+			stops = 0
+		}
 		seen := fmt.Sprintf("%.0f of %.0f seats are taken and %.0f requests queue; it turned %.0f away while we watched", l.taken, l.seats, l.queueing, l.rejections())
 		fault := evidence.Fault{
 			Subject: evidence.Subject{Kind: evidence.PriorityLevel, Name: name}, Reason: probe.ReasonPriorityLevelFull, Degraded: stops == 0,

@@ -24,7 +24,8 @@ func rejecting(name, schema string, n float64) *counters {
 }
 
 func TestWhatAWatchShows(t *testing.T) {
-	none := &counters{}
+	none, throttled := &counters{}, &counters{throttledLeases: 2}
+	addOnSilent := roll{leaders: {count: 3, overdue: 1, addOnOverdue: true}}
 	denied := [groups]trial{leaders: {denied: true, denier: denier{policy: "p", binding: "b"}}}
 	passed := [groups]trial{apiservers: {passed: true}}
 	for name, test := range map[string]struct {
@@ -40,20 +41,24 @@ func TestWhatAWatchShows(t *testing.T) {
 		}}, ""},
 		"a dead controller": {watch{oneLook: true, first: leadersSilent, last: leadersSilent, total: none}, ""},
 
-		"writes have failed":         {watch{first: allWell, last: allWell, total: &counters{writes: 100, failedWrites: 5}}, "?"},
-		"and no longer do":           {watch{first: allWell, last: allRenewed, total: &counters{writes: 100, failedWrites: 5}}, ""},
-		"and one client hangs up":    {watch{first: allWell, last: allWell, total: &counters{writes: 100, failedWrites: 5}, during: &counters{writes: 1, failedWrites: 1}}, "?"},
-		"and all still do":           {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 3, failedWrites: 3}}, "etcd"},
-		"though one is counted late": {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 5, failedWrites: 4}}, "etcd"},
-		"or early":                   {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 4, failedWrites: 5}}, "etcd"},
-		"or etcd has stalled lately": {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 3, failedWrites: 3}, stalledLately: true}, "etcd"},
-		"but half are stored":        {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 8, failedWrites: 4}}, ""},
-		"but a Lease is renewed":     {watch{first: allWell, last: allRenewed, total: none, during: &counters{writes: 9, failedWrites: 8}}, ""},
-		"but ours is stored":         {watch{first: allWell, last: allWell, stored: true, total: none, during: &counters{writes: 3, failedWrites: 3}}, ""},
-		"all silent":                 {watch{first: allSilent, last: allSilent, trials: passed}, "?"},
-		"and they stay so":           {watch{first: allSilent, last: allSilent, trials: passed, lasted: LongestWatch}, "etcd"},
-		"and we may not try":         {watch{first: allSilent, last: allSilent, lasted: LongestWatch}, "lease-renewal kube-system"},
-		"and etcd is never reached":  {watch{first: allSilent, last: allSilent, trials: passed, lasted: LongestWatch, total: none, during: none}, "lease-renewal kube-system"},
+		"writes have failed":           {watch{first: allWell, last: allWell, total: &counters{writes: 100, failedWrites: 5}}, "?"},
+		"and no longer do":             {watch{first: allWell, last: allRenewed, total: &counters{writes: 100, failedWrites: 5}}, ""},
+		"and one client hangs up":      {watch{first: allWell, last: allWell, total: &counters{writes: 100, failedWrites: 5}, during: &counters{writes: 1, failedWrites: 1}}, "?"},
+		"or sends too large an object": {watch{first: allWell, last: allWell, total: none, during: &counters{writes: 3, failedWrites: 3}}, "?"},
+		"beside a wedged controller":   {watch{first: leadersSilent, last: leadersSilent, total: none, during: &counters{writes: 3, failedWrites: 3}}, "?"},
+		"and all fail for long":        {watch{first: allWell, last: allWell, lasted: LongestWatch, total: none, during: &counters{writes: 3, failedWrites: 3}}, "etcd"},
+		"or while all are silent":      {watch{first: allSilent, last: allSilent, total: none, during: &counters{writes: 3, failedWrites: 3}}, "etcd"},
+		"or no Lease may be read":      {watch{total: none, during: &counters{writes: 3, failedWrites: 3}}, "etcd"},
+		"though one is counted late":   {watch{first: allSilent, last: allSilent, total: none, during: &counters{writes: 5, failedWrites: 4}}, "etcd"},
+		"or early":                     {watch{first: allSilent, last: allSilent, total: none, during: &counters{writes: 4, failedWrites: 5}}, "etcd"},
+		"or etcd has stalled lately":   {watch{first: allSilent, last: allSilent, total: none, during: &counters{writes: 3, failedWrites: 3}, stalledLately: true}, "etcd"},
+		"but half are stored":          {watch{first: allSilent, last: allSilent, total: none, during: &counters{writes: 8, failedWrites: 4}}, "?"},
+		"but a Lease is renewed":       {watch{first: allSilent, last: allRenewed, total: none, during: &counters{writes: 9, failedWrites: 8}}, ""},
+		"but ours is stored":           {watch{first: allSilent, last: allSilent, stored: true, total: none, during: &counters{writes: 3, failedWrites: 3}}, ""},
+		"all silent":                   {watch{first: allSilent, last: allSilent, trials: passed}, "?"},
+		"and they stay so":             {watch{first: allSilent, last: allSilent, trials: passed, lasted: LongestWatch}, "etcd"},
+		"and we may not try":           {watch{first: allSilent, last: allSilent, lasted: LongestWatch}, "lease-renewal kube-system"},
+		"and etcd is never reached":    {watch{first: allSilent, last: allSilent, trials: passed, lasted: LongestWatch, total: none, during: none}, "lease-renewal kube-system"},
 
 		"a stall since the last look": {watch{first: allWell, last: allWell, total: none, recent: &counters{slowLeaseRequests: 1}}, "~etcd"},
 		"that cost a leader":          {watch{first: leadersSilent, last: leadersSilent, total: none, recent: &counters{slowLeaseRequests: 1}}, "etcd"},
@@ -63,8 +68,11 @@ func TestWhatAWatchShows(t *testing.T) {
 		"a level has rejected":               {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50)}, "?"},
 		"and has stopped":                    {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50), during: none}, ""},
 		"and goes on":                        {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50), during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
-		"and leaders are silent":             {watch{first: leadersSilent, last: leadersSilent, total: none, during: rejecting("l", "s", 5)}, "PriorityLevelConfiguration l"},
-		"but it does not carry their Leases": {watch{first: leadersSilent, last: leadersSilent, total: none, during: rejecting("workload-low", "service-accounts", 5)}, "~PriorityLevelConfiguration workload-low"},
+		"and leaders are starved":            {watch{first: leadersSilent, last: leadersSilent, total: throttled, during: rejecting("l", "s", 5)}, "PriorityLevelConfiguration l"},
+		"or silent, and do not ask":          {watch{first: leadersSilent, last: leadersSilent, total: none, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
+		"though once they were starved":      {watch{first: leadersSilent, last: leadersSilent, total: throttled, sinceWell: none, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
+		"but it does not carry their Leases": {watch{first: leadersSilent, last: leadersSilent, total: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "~PriorityLevelConfiguration workload-low"},
+		"unless they are an add-on's":        {watch{first: addOnSilent, last: addOnSilent, total: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "PriorityLevelConfiguration workload-low"},
 
 		"our dry run is denied":          {watch{first: allWell, last: allWell, total: none, trials: denied}, "?"},
 		"and the holders pass":           {watch{first: allWell, last: allRenewed, total: none, trials: denied}, ""},

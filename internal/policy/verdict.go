@@ -29,6 +29,8 @@ type Gate struct {
 	NeedsReady bool
 	// The path is checked before a probe that could succeed without it, and after one whose failure could be its fault.
 	CheckBefore, CheckAfter bool
+	// AwaitsRenewals marks a probe that turns Black only after leaseRenewal has looked, since that may find the cause.
+	AwaitsRenewals bool
 }
 
 // GateOf returns the gate of a probe.
@@ -43,7 +45,7 @@ func GateOf(p config.Probe) Gate {
 	case p.NodeLeases != nil:
 		return Gate{ProvesPath: true}
 	case p.ControllerLease != nil:
-		return Gate{Gated: true, NeedsReady: true}
+		return Gate{Gated: true, NeedsReady: true, AwaitsRenewals: true}
 	case p.LeaseRenewal != nil, p.Webhooks != nil, p.Tunnel != nil:
 		return Gate{Gated: true, CheckAfter: true}
 	}

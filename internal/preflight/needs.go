@@ -142,6 +142,13 @@ func (t *table) probe(p config.Probe) {
 	}
 	// A fleet's probes do not inquire further.
 	inquires := t.spec.Discover == nil
+	watchRenewals := func() {
+		if inquires {
+			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem})
+			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease})
+			t.add(Optional, "get", Need{URL: "/metrics"})
+		}
+	}
 	switch {
 	case p.APIServer != nil && inquires:
 		t.add(Optional, "get", Need{URL: "/readyz/*"})
@@ -157,15 +164,14 @@ func (t *table) probe(p config.Probe) {
 		}
 	case p.ControllerLease != nil:
 		t.add(Routine, "get", Need{Resource: kube.Leases, Namespace: p.ControllerLease.Namespace, Name: p.ControllerLease.Name})
+		if !slices.ContainsFunc(t.spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil }) {
+			watchRenewals()
+		}
 	case p.LeaseRenewal != nil:
 		// Each instance names its own Lease, and clears those of departed ones.
 		t.add(Routine, "get create update", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace})
 		t.add(Optional, "list delete", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace})
-		if inquires {
-			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem})
-			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease})
-			t.add(Optional, "get", Need{URL: "/metrics"})
-		}
+		watchRenewals()
 	case p.Webhooks != nil:
 		list("", kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs, kube.Namespaces, kube.EndpointSlices)
 		t.add(Routine, "get", Need{Resource: kube.Services})

@@ -31,6 +31,11 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 	leases := probe.LeaseOptions{OneRound: mode.OneRound, ReadTimeout: spec.Timeout}
 	further := inquiry.Options{Timeout: spec.Timeout, DryRun: mode.DryRun, OneLook: mode.OneRound}
 
+	for _, p := range t.Spec.Probes {
+		if p.ControllerLease != nil && p.In == spec.In {
+			further.Controllers = append(further.Controllers, *p.ControllerLease)
+		}
+	}
 	switch {
 	case spec.APIServer != nil && spec.APIServer.Via == config.ViaExternal:
 		return externalPath(t, mode), spec.Timeout
@@ -54,7 +59,7 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 		if slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil }) {
 			return inquiry.Controller(own, conn, *spec.ControllerLease, false, further), spec.Timeout
 		}
-		return inquiry.Controller(own, conn, *spec.ControllerLease, true, further), 2*spec.Timeout + inquiry.LongestWatch
+		return inquiry.Controller(own, conn, *spec.ControllerLease, true, further), 3*spec.Timeout + inquiry.LongestWatch
 	case spec.LeaseRenewal != nil:
 		own := probe.LeaseRenewal(cluster, *spec.LeaseRenewal, probe.RenewalOptions{
 			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,

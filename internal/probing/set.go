@@ -2,6 +2,7 @@
 package probing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,12 +59,14 @@ type probeState struct {
 	took    time.Duration
 	// epoch rises when something has happened that a look in flight cannot know of.
 	epoch int
-	// failed is set from a Black result until the next working one.
+	// failed is set from a result that is Black, or has a shared cause, until the next working one.
 	failed bool
 	// needsJitter is set while a probe polled by deadline keeps the beat of the fleet that it started with.
 	needsJitter bool
 	// dueBy is when the probe's loop should next be heard of. It is zero before its first look.
 	dueBy time.Time
+	// looked is closed when a look ends. It is nil unless another probe waits for that.
+	looked loop.Signal
 }
 
 // NewSet returns a Set that has not looked yet. It calls changed after each result.
@@ -105,6 +108,10 @@ func (s *Set) round(ctx context.Context, p *probeState) {
 		}
 		s.record(p, result)
 	}
+	if p.looked != nil {
+		close(p.looked)
+		p.looked = nil
+	}
 	s.mu.Unlock()
 	s.changed()
 }
@@ -125,12 +132,36 @@ func (s *Set) look(ctx context.Context, p *probeState) (probe.Result, int) {
 		}
 	}
 	result := s.ask(ctx, p, p.Probe, p.deadline)
+	if p.gate.AwaitsRenewals && result.State == probe.Black && !s.oneRound && s.awaitRenewals(ctx, p) {
+		result = s.ask(ctx, p, p.Probe, p.deadline)
+	}
 	if p.gate.CheckAfter && result.State == probe.Black && !s.keeps(result) {
 		if path, usable := s.checkPath(ctx, p); !usable {
 			result = blind(path)
 		}
 	}
 	return result, epoch
+}
+
+// awaitRenewals lets each leaseRenewal probe that has found nothing wrong end a look, if p is about to turn Black.
+// It reports whether there was one.
+func (s *Set) awaitRenewals(ctx context.Context, p *probeState) bool {
+	var looks []loop.Signal
+	s.mu.Lock()
+	for _, other := range s.probes {
+		if p.verdict.State != probe.Black && other.spec.LeaseRenewal != nil && other.verdict.State.Working() && other.latest.State.Working() {
+			other.looked = cmp.Or(other.looked, make(loop.Signal))
+			looks = append(looks, other.looked)
+			other.loop.Wake()
+		}
+	}
+	s.mu.Unlock()
+	until := time.Now().Add(inquiry.LongestWatch + p.spec.Timeout)
+	for _, look := range looks {
+		s.expect(p, until)
+		look.Wait(ctx, time.Until(until))
+	}
+	return len(looks) > 0
 }
 
 // keeps reports whether a result stands although the internal path fails. In a single round one that blames etcd does,
@@ -237,8 +268,9 @@ func (s *Set) record(p *probeState, result probe.Result) {
 	p.results.Count(result.State)
 	p.history = append(p.history[max(0, len(p.history)-historyLength+1):], result.State)
 
-	recovered := p.failed && result.State.Working()
-	p.failed = result.State == probe.Black || p.failed && !recovered
+	failing := result.State == probe.Black || result.Evidence.SharedCause != ""
+	recovered := p.failed && result.State.Working() && !failing
+	p.failed = failing || p.failed && !recovered
 	if recovered && p.spec.LeaseRenewal != nil {
 		s.excuseControllers(func(string) bool { return true })
 	}

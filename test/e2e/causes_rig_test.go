@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -54,16 +55,20 @@ func causesRepeat(t *testing.T, pause time.Duration, work func(context.Context))
 
 // lead creates a controller's Lease, and renews it through the client that as returns at the time.
 func (r *causesRig) lead(name string, as func() kubernetes.Interface) (stop func()) {
+	return r.leadIn(metav1.NamespaceSystem, name, as)
+}
+
+func (r *causesRig) leadIn(namespace, name string, as func() kubernetes.Interface) (stop func()) {
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(9)), RenewTime: new(metav1.NowMicro())},
 	}
-	_, err := r.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(r.t.Context(), lease, metav1.CreateOptions{})
+	_, err := r.Client.CoordinationV1().Leases(namespace).Create(r.t.Context(), lease, metav1.CreateOptions{})
 	harness.Must(r.t, err)
 	return causesRepeat(r.t, 500*time.Millisecond, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		leases := as().CoordinationV1().Leases(metav1.NamespaceSystem)
+		leases := as().CoordinationV1().Leases(namespace)
 		if lease, err := leases.Get(ctx, name, metav1.GetOptions{}); err == nil {
 			lease.Spec.RenewTime = new(metav1.NowMicro())
 			_, _ = leases.Update(ctx, lease, metav1.UpdateOptions{}) // the tests make it fail
@@ -122,6 +127,10 @@ func (r *causesRig) healthy(kubeconfig string) {
 // guard starts a daemon that restarts a Deployment when kube-controller-manager is silent. The Deployment is in
 // another cluster, so that no fault of this one can be what stops the restart.
 func (r *causesRig) guard(kubeconfig, moreProbes string) (d *harness.Daemon, restarted func() bool) {
+	return r.guardLease("name: kube-controller-manager", kubeconfig, moreProbes)
+}
+
+func (r *causesRig) guardLease(lease, kubeconfig, moreProbes string) (d *harness.Daemon, restarted func() bool) {
 	management := harness.Shared(r.t)
 	management.Deployment("manager", 1)
 	d = harness.Start(r.t, harness.Config(`
@@ -131,11 +140,11 @@ targets:
   internal: {kubeconfig: %s}
   interval: 500ms
   probes:
-  - {name: manager, controllerLease: {name: kube-controller-manager, staleAfter: 9s}}
+  - {name: manager, controllerLease: {%s, staleAfter: 9s}}
 %s
   dependents:
   - {name: manager, in: management, workload: {kind: Deployment, namespace: %s, name: manager}, dependsOn: [manager], restart: {when: Black}}`,
-		management.Kubeconfig(management.Admin, management.URL), kubeconfig, moreProbes, management.Namespace))
+		management.Kubeconfig(management.Admin, management.URL), kubeconfig, lease, moreProbes, management.Namespace))
 	return d, func() bool { return management.GetDeployment("manager").Generation > 1 }
 }
 
@@ -151,4 +160,71 @@ func causesSpared(t *testing.T, restarted func() bool) {
 
 func causesWaitFinding(d *harness.Daemon, id, state string, words ...string) harness.Finding {
 	return d.WaitStatus(func(s harness.Status) error { return causesFirst(s.Target("prod"), id, state, words...) }).Target("prod").Findings[0]
+}
+
+func causesRestarted(t *testing.T, restarted ...func() bool) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if i := slices.IndexFunc(restarted, func(was func() bool) bool { return !was() }); i >= 0 {
+			return fmt.Errorf("daemon %d has not restarted a wedged controller", i)
+		}
+		return nil
+	})
+}
+
+// causesWithheld waits for a daemon of [causesRig.guard] to say why it does not restart the controller.
+func causesWithheld(d *harness.Daemon, why string) {
+	d.WaitStatus(func(s harness.Status) error {
+		if message := s.Target("prod").Dependent("manager").Message; !strings.Contains(message, "not restarting") || !strings.Contains(message, why) {
+			return fmt.Errorf("the dependent says %q, want %q", message, why)
+		}
+		return nil
+	})
+}
+
+// starve keeps a priority level full that the users share with a hog. The response is the level's limitResponse.
+func (r *causesRig) starve(response string, users ...*controlplane.User) (stop func()) {
+	hog := r.User(controlplane.Everything())
+	var subjects []string
+	for _, user := range append(users, hog) {
+		subjects = append(subjects, fmt.Sprintf("{kind: User, user: {name: %q}}", user.Name))
+	}
+	r.Manifest(`
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata: {name: controllers}
+spec:
+  type: Limited
+  limited: {nominalConcurrencyShares: 1, lendablePercent: 0, borrowingLimitPercent: 0, limitResponse: {%s}}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: controllers}
+spec:
+  matchingPrecedence: 50
+  priorityLevelConfiguration: {name: controllers}
+  rules:
+  - subjects: [%s]
+    resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]`, response, strings.Join(subjects, ", "))
+	// Each upload keeps its seat for as long as its body does not end.
+	var hogs []func()
+	for range 8 {
+		hogs = append(hogs, causesRepeat(r.t, 100*time.Millisecond, func(ctx context.Context) {
+			hog.Client().CoreV1().RESTClient().Post().Namespace(r.Namespace).Resource("configmaps").MaxRetries(0).
+				SetHeader("Content-Type", "application/json").Body(causesEndless{ctx.Done()}).Do(ctx)
+		}))
+	}
+	return func() {
+		for _, stop := range hogs {
+			stop()
+		}
+	}
+}
+
+// causesEndless is a body that has nothing to give until done is closed.
+type causesEndless struct{ done <-chan struct{} }
+
+func (e causesEndless) Read([]byte) (int, error) {
+	<-e.done
+	return 0, http.ErrBodyReadAfterClose
 }

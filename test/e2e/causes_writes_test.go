@@ -2,12 +2,9 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,12 +58,7 @@ func TestEtcdOverItsQuotaIsTheCause(t *testing.T) {
 	// The failed writes are still counted, and explain nothing now.
 	stopManager()
 	causesWaitFinding(d, "controller/kube-controller-manager", "Black")
-	harness.Eventually(t, func() error {
-		if !restarted() || !restartedAlone() {
-			return errors.New("a wedged controller is not restarted")
-		}
-		return nil
-	})
+	causesRestarted(t, restarted, restartedAlone)
 }
 
 func TestEtcdThatStallsIsTheCause(t *testing.T) {
@@ -114,38 +106,14 @@ func TestEtcdThatStallsIsTheCause(t *testing.T) {
 func TestAFullPriorityLevelIsNamed(t *testing.T) {
 	t.Parallel()
 	r := newCausesRig(t)
-	controller, hog := r.User(controlplane.Everything()), r.User(controlplane.Everything())
+	controller := r.User(controlplane.Everything())
 	r.lead("kube-controller-manager", causesAs(controller.Client()))
-	r.Manifest(`
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata: {name: controllers}
-spec:
-  type: Limited
-  limited: {nominalConcurrencyShares: 1, lendablePercent: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata: {name: controllers}
-spec:
-  matchingPrecedence: 50
-  priorityLevelConfiguration: {name: controllers}
-  rules:
-  - subjects: [{kind: User, user: {name: %q}}, {kind: User, user: {name: %q}}]
-    resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]`, controller.Name, hog.Name)
 	r.healthy(r.admin)
 	d, restarted := r.guard(r.admin, causesRenewal)
 	alone, restartedAlone := r.guard(r.admin, "")
 	d.WaitProbe("prod", "renewal", "Up")
 
-	// Each upload keeps its seat for as long as its body does not end.
-	var hogs []func()
-	for range 8 {
-		hogs = append(hogs, causesRepeat(t, 100*time.Millisecond, func(ctx context.Context) {
-			hog.Client().CoreV1().RESTClient().Post().Namespace(r.Namespace).Resource("configmaps").MaxRetries(0).
-				SetHeader("Content-Type", "application/json").Body(causesEndless{ctx.Done()}).Do(ctx)
-		}))
-	}
+	relieve := r.starve("type: Reject", controller)
 	const id = "prioritylevelconfiguration/controllers"
 	r.finds(r.admin, id, "Black", "priority level controllers is full")
 	causesWaitFinding(d, id, "Black")
@@ -153,19 +121,9 @@ spec:
 	causesWaitFinding(alone, id, "Black")
 	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 
-	for _, stop := range hogs {
-		stop()
-	}
+	relieve()
 	r.healthy(r.admin)
 	d.WaitProbe("prod", "renewal", "Up")
-}
-
-// causesEndless is a body that has nothing to give until done is closed.
-type causesEndless struct{ done <-chan struct{} }
-
-func (e causesEndless) Read([]byte) (int, error) {
-	<-e.done
-	return 0, http.ErrBodyReadAfterClose
 }
 
 // deny puts a policy and a binding in force that deny the writes for which the CEL condition holds.
@@ -320,46 +278,4 @@ targets:
 	kubelets.CutOff()
 	r.WaitReplicas("with", 0)
 	r.WaitReplicas("without", 0)
-}
-
-func TestALoneControllerProbeRestartsOnlyWhatIsAtFault(t *testing.T) {
-	t.Parallel()
-	r := newCausesRig(t)
-	stopManager := r.lead("kube-controller-manager", causesAs(r.Client))
-	var throttled atomic.Bool
-	front := r.Interceptor(func(w http.ResponseWriter, req *http.Request, apiserver http.Handler) {
-		if throttled.Load() && strings.HasSuffix(req.URL.Path, "/leases") {
-			controlplane.Throttle(w)
-		} else {
-			apiserver.ServeHTTP(w, req)
-		}
-	})
-	d, restarted := r.guard(r.Kubeconfig(r.User(controlplane.Everything()), front.URL), "")
-	d.WaitProbe("prod", "manager", "Up")
-	withheld := func(why string) {
-		t.Helper()
-		d.WaitStatus(func(s harness.Status) error {
-			if message := s.Target("prod").Dependent("manager").Message; !strings.Contains(message, why) {
-				return fmt.Errorf("the dependent says %q, want %q", message, why)
-			}
-			return nil
-		})
-		causesSpared(t, restarted)
-	}
-
-	lift := r.deny("leaders", "leases", `object.metadata.name == "kube-controller-manager"`, "Forbidden")
-	withheld("leaders-binding")
-	lift()
-	d.WaitProbe("prod", "manager", "Up")
-
-	throttled.Store(true)
-	stopManager()
-	withheld("the Leases of others cannot be read")
-	throttled.Store(false)
-	harness.Eventually(t, func() error {
-		if !restarted() {
-			return errors.New("a wedged controller is not restarted")
-		}
-		return nil
-	})
 }

@@ -87,9 +87,12 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- end }}
 {{- with .controllerLease }}
 - {in: [{{ .namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [{{ .name | quote }}]}
+- {in: [kube-system], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 {{- end }}
 {{- if hasKey . "leaseRenewal" }}
 - {in: [{{ (.leaseRenewal | default dict).namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete, write]}
+{{- end }}
+{{- if or (hasKey . "leaseRenewal") (hasKey . "controllerLease") }}
 - {in: [kube-node-lease], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {in: ["*"], nonResourceURLs: [/metrics], verbs: [get]}
 {{- end }}
