@@ -19,10 +19,10 @@ import (
 // Controller adds to a controllerLease probe whether a Lease that is missing ought to be there. A managed control
 // plane may hide its Leases, and a controller that runs alone needs none, so absence by itself says nothing.
 //
-// If the target has no leaseRenewal probe, set alone: it then asks of a silent controller whether others are silent too.
+// Of a silent controller it asks whether the fault is its own. Set alone if the target has no leaseRenewal probe.
 func Controller(own probe.Excuser, conn *kube.Connection, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
-	p := &controller{Excuser: own, conn: conn, opts: opts, alone: alone}
-	if isBuiltIn(spec.Namespace, spec.Name) {
+	p := &controller{Excuser: own, conn: conn, opts: opts, alone: alone, path: kube.Leases.Path(spec.Namespace, spec.Name)}
+	if spec.Namespace == metav1.NamespaceSystem && (spec.Name == controllerManager || spec.Name == scheduler) {
 		p.name = spec.Name
 	}
 	if !opts.OneLook {
@@ -35,6 +35,7 @@ type controller struct {
 	probe.Excuser
 	conn *kube.Connection
 	opts Options
+	path string
 	// name is set only for a controller that we know.
 	name string
 	// patience is how long a control plane that is starting gets.
@@ -58,45 +59,14 @@ func (p *controller) Probe(ctx context.Context) probe.Result {
 	p.missingSince = time.Time{}
 	if result.State.Working() {
 		p.others, p.shared, p.unread = nil, false, false
+	} else if result.Reason == probe.ReasonAwaitingRenewal {
+		p.shared = false // it is getting its time already
 	}
-	if result.State != probe.Black || !p.alone {
+	// Nothing is restarted after a single look, so leaseRenewal has said enough.
+	if result.State != probe.Black || p.opts.OneLook && !p.alone {
 		return result
 	}
 	return p.judgeSilence(ctx, result)
-}
-
-// judgeSilence asks whether the controller's silence has a cause outside it.
-func (p *controller) judgeSilence(ctx context.Context, result probe.Result) probe.Result {
-	if p.others == nil {
-		p.others = &renewals{own: Func(func(context.Context) probe.Result { return probe.Result{} }), conn: p.conn, Options: p.opts}
-		// A restart follows the first Black, so no later look can make up for this one.
-		p.others.OneLook = true
-	}
-	others, w := p.others.look(ctx)
-	wasUnread := p.unread
-	p.unread = w.unread != nil && !apierrors.IsForbidden(w.unread)
-	switch {
-	case others.State == probe.Black:
-		p.shared, others.Evidence.SharedCause = true, others.Message
-	case others.Evidence.SharedCause != "":
-		p.shared = true
-	case p.unread:
-		// One request of ours that fails is no outage, and earns it no more time.
-		p.shared, others.Evidence.SharedCause = p.shared || wasUnread, "the Leases of others cannot be read: "+kube.Describe(w.unread)
-	case p.shared, w.first[apiservers].silent() && w.renewed(apiservers):
-		p.shared = false
-		p.Excuse(time.Now())
-		return probe.Result{Reason: probe.ReasonAwaitingRenewal, Message: "giving it time to renew its Lease"}
-	case w.lasted > 0:
-		// The cause may have ended while we watched.
-		ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
-		defer cancel()
-		if result = p.Excuser.Probe(ctx); result.State != probe.Black {
-			return result
-		}
-	}
-	result.Evidence, result.Warnings = others.Evidence, append(result.Warnings, others.Warnings...)
-	return result
 }
 
 func (p *controller) judgeAbsence(ctx context.Context, result probe.Result) probe.Result {

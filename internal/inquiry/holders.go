@@ -8,14 +8,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -35,7 +33,7 @@ const (
 type group int
 
 const (
-	leaders    group = iota // kube-controller-manager, kube-scheduler, and whatever else the target has a probe for
+	leaders    group = iota // kube-controller-manager and kube-scheduler, or else the add-on that is asked about
 	kubelets                // a sample of them
 	apiservers              // which nothing throttles, and whose credentials never expire
 	groups
@@ -53,8 +51,6 @@ var groupFacts = [groups]struct {
 // holders is one group at one moment.
 type holders struct {
 	count, overdue int
-	// addOnOverdue is set for a leader that Kubernetes does not ship, and so gives no priority level of its own.
-	addOnOverdue bool
 	// renewTimes changes when any of them renews.
 	renewTimes string
 	// oldest is the Lease that is least likely to change under a dry run, and youngest the age of the one renewed last.
@@ -68,22 +64,17 @@ func (h holders) silent() bool { return h.count > 0 && h.overdue == h.count }
 // A roll is all the groups at one moment. A group that we may not list is empty.
 type roll [groups]holders
 
-func (r *roll) add(lease *coordinationv1.Lease, now time.Time, probed []config.ControllerLeaseProbe) {
+func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
 	g, patience := leaders, leastPatience
 	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
 		patience = max(time.Duration(*seconds)*time.Second/3, patience)
 	}
-	addOn := slices.IndexFunc(probed, func(c config.ControllerLeaseProbe) bool {
-		return c.Namespace == lease.Namespace && c.Name == lease.Name && !isBuiltIn(c.Namespace, c.Name)
-	})
 	switch {
-	case addOn >= 0:
-		patience = probed[addOn].StaleAfter / 2 // its period is not known
 	case lease.Namespace == corev1.NamespaceNodeLease:
 		g = kubelets
 	case lease.Labels[identityLabel] == "kube-apiserver":
 		g, patience = apiservers, identityPatience
-	case !isBuiltIn(lease.Namespace, lease.Name):
+	case lease.Name != controllerManager && lease.Name != scheduler:
 		return
 	}
 	stamp := leaseage.StampOf(lease)
@@ -98,13 +89,9 @@ func (r *roll) add(lease *coordinationv1.Lease, now time.Time, probed []config.C
 		h.oldest = lease
 	}
 	if h.count++; age > patience {
-		h.overdue, h.addOnOverdue = h.overdue+1, h.addOnOverdue || addOn >= 0
+		h.overdue++
 	}
 	h.renewTimes += stamp.Renewed.Format(time.RFC3339Nano)
-}
-
-func isBuiltIn(namespace, lease string) bool {
-	return namespace == metav1.NamespaceSystem && (lease == controllerManager || lease == scheduler)
 }
 
 // The pages are short enough to read often, and hold all of kube-system's Leases.
@@ -127,19 +114,12 @@ func (p *renewals) callRoll(ctx context.Context) (r roll, slowest time.Duration,
 		}
 		now := cmp.Or(reply.Date(), reply.Received)
 		for i := range list.Items {
-			r.add(&list.Items[i], now, p.Controllers)
+			r.add(&list.Items[i], now)
 		}
 	}
-	for _, c := range p.Controllers {
-		// Its silence says nothing unless there are others to compare it with.
-		if c.Namespace == metav1.NamespaceSystem || r[apiservers].count == 0 {
-			continue
-		}
-		var lease coordinationv1.Lease
-		reply, _, err := p.timedRead(ctx, kube.Request{Path: kube.Leases.Path(c.Namespace, c.Name)})
-		if err == nil && kube.Decode(reply.Body, &lease) == nil { // its own probe tells of a failure
-			r.add(&lease, cmp.Or(reply.Date(), reply.Received), p.Controllers)
-		}
+	// Its silence says nothing unless there are others to compare it with.
+	if p.addOn != nil && r[apiservers].count > 0 {
+		r[leaders] = holders{count: 1, overdue: 1, oldest: p.addOn}
 	}
 	return r, slowest, nil
 }
@@ -168,21 +148,21 @@ func (p *renewals) timedRead(ctx context.Context, request kube.Request) (reply k
 }
 
 // tryRenewal sends a holder's renewal as a dry run of ours. It reports whether admission let it pass, or who did not.
-func (p *renewals) tryRenewal(ctx context.Context, lease *coordinationv1.Lease) (outcome trial) {
-	if lease == nil || !may(ctx, p.conn, onLeases("update", lease.Namespace)) {
+func tryRenewal(ctx context.Context, conn *kube.Connection, lease *coordinationv1.Lease, patience time.Duration) (outcome trial) {
+	if lease == nil || !may(ctx, conn, onLeases("update", lease.Namespace)) {
 		return outcome
 	}
-	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), admissionPatience)
+	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), patience)
 	defer cancel()
 	lease = lease.DeepCopy()
 	lease.Spec.RenewTime = new(metav1.NowMicro())
-	err := kube.Send(ctx, p.conn, kube.Request{Method: http.MethodPut, Path: kube.Leases.Path(lease.Namespace, lease.Name), Query: dryRun}, lease)
+	err := kube.Send(ctx, conn, kube.Request{Method: http.MethodPut, Path: kube.Leases.Path(lease.Namespace, lease.Name), Query: dryRun}, lease)
 	outcome.passed = err == nil
 	outcome.denier, outcome.denied = denierOf(err)
 	if webhook, failed := admission.FailedCall(err); failed {
 		outcome.blocked = "fails at webhook " + webhook
 	} else if errors.Is(err, context.DeadlineExceeded) {
-		outcome.blocked = fmt.Sprintf("takes over %s", admissionPatience)
+		outcome.blocked = fmt.Sprintf("takes over %s", patience)
 	}
 	return outcome
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/config"
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -40,14 +41,14 @@ type Options struct {
 	Timeout time.Duration
 	// DryRun is set if its renewal stores nothing, and OneLook if there will be no second look.
 	DryRun, OneLook bool
-	// Controllers are those that the target probes in the same cluster.
-	Controllers []config.ControllerLeaseProbe
 }
 
 type renewals struct {
 	Options
 	own  probe.Probe
 	conn *kube.Connection
+	// addOn is the Lease of a silent controller that Kubernetes does not ship. It stands in for the leaders.
+	addOn *coordinationv1.Lease
 
 	// What the last thorough look left behind.
 	counted  *counters
@@ -58,8 +59,6 @@ type renewals struct {
 	warnings []string
 
 	stalls, expiries sightings
-	// well is the last reading of the metrics at which no holder was overdue.
-	well *counters
 }
 
 // sightings are the starts of the last two spells of a fault that comes and goes, and the end of the last.
@@ -169,7 +168,7 @@ func onLeases(verb, namespace string) kube.Access {
 func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thorough bool) {
 	began := time.Now()
 	first, stalled, err := p.callRoll(ctx)
-	w = watch{first: first, last: first, stalled: stalled, unread: err, oneLook: p.OneLook}
+	w = watch{first: first, last: first, stalled: stalled, unread: err, oneLook: p.OneLook, ofAddOn: p.addOn != nil}
 	if own.endsWithin(0) && own.result.State != probe.Black && len(own.result.Evidence.Faults) == 0 && stalled == 0 && !p.due(first) {
 		p.skipped++
 		return w, false
@@ -178,11 +177,11 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 	for g, h := range first {
 		// Of the apiservers' Leases we need to know only if there are no others, or all are silent.
 		if group(g) != apiservers || h.silent() || first[leaders].count == 0 {
-			trying.Go(func() error { w.trials[g] = p.tryRenewal(ctx, h.oldest); return nil })
+			trying.Go(func() error { w.trials[g] = tryRenewal(ctx, p.conn, h.oldest, admissionPatience); return nil })
 		}
 	}
 	w.total = p.count(ctx)
-	w.recent, w.sinceWell = w.total.since(p.counted), w.total.since(p.well)
+	w.recent = w.total.since(p.counted)
 	_ = trying.Wait()
 
 	counted, from, nextCount := w.total, time.Now(), glance
@@ -213,9 +212,6 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 		w.stalled = max(w.stalled, stalled)
 	}
 	p.counted, p.looked, p.skipped = counted, time.Now(), 0
-	if w.unread == nil && w.stopped() == 0 {
-		p.well = counted
-	}
 	for g, h := range w.last {
 		p.overdue[g] = h.overdue > 0
 	}
@@ -257,6 +253,6 @@ func (p *renewals) conclude(w watch) verdict {
 	w.expiredLately = p.expiries.recent(now)
 	found := w.judge()
 	p.warnings = found.warnings
-	p.troubled = len(found.faults) > 0 || found.blocked != "" || w.recent == nil && w.suspectsStalls()
+	p.troubled = len(found.faults) > 0 || w.recent == nil && w.suspectsStalls()
 	return found
 }

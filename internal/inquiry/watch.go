@@ -17,14 +17,16 @@ import (
 type watch struct {
 	lasted time.Duration
 	// oneLook is set if no later look will tell what this one misses.
-	oneLook     bool
+	oneLook bool
+	// ofAddOn is set if the leader is one whose renewals have no priority level of their own.
+	ofAddOn     bool
 	first, last roll
 	trials      [groups]trial
 	// stalled is the longest that a read of ours waited for etcd.
 	stalled time.Duration
 	// total is the first reading of the metrics, recent its rise since the look before, and during the rise after it.
-	// sinceWell is its rise since no holder was overdue. Each is nil if we have not got it.
-	total, recent, during, sinceWell *counters
+	// Each is nil if we have not got it.
+	total, recent, during *counters
 	// unread is why it ended without the Leases, if it did.
 	unread error
 
@@ -38,6 +40,8 @@ type watch struct {
 const (
 	// LongestWatch outlasts the renewal period of every holder.
 	LongestWatch = 15 * time.Second
+	// LongestInquiry is how much longer than its reads [Controller] can take.
+	LongestInquiry = LongestWatch + leaseTimeout + 2*admissionPatience
 	// retryWatch outlasts the back-off of a holder that is refused.
 	retryWatch = 8 * time.Second
 	// leaseTimeout is how long a controller waits for a renewal.
@@ -101,7 +105,9 @@ func (w *watch) open() bool {
 		{w.stopped() != 0 && before.deniedLeaseWrites > 0 && len(before.denials) > 0, retryWatch},
 		{w.deniedAndSilent() && w.total != nil && w.total.deniedLeaseWrites > 0, LongestWatch},
 		{w.stopped() != 0 && before.expired > 0 && !w.sawExpired(), retryWatch},
-		{w.suspectsALevel() && w.stopped() != 0, retryWatch},
+		{w.suspectsALevel() && len(w.fullLevels()) == 0 && w.stopped() != 0, retryWatch},
+		// A renewal that queues is counted only once its holder has given up on it.
+		{slices.ContainsFunc(w.fullLevels(), func(name string) bool { return w.mayStarve(name) != 0 }), LongestWatch},
 		{w.suspectsALevel() && w.during == nil, 2 * glance},
 	}
 	for _, q := range questions {
@@ -118,8 +124,6 @@ type verdict struct {
 	warnings []string
 	// onlyUs is set if the policy that denies our renewal lets those of others pass.
 	onlyUs bool
-	// blocked says why a leader that is overdue could not renew, where that makes no fault.
-	blocked string
 }
 
 func (v verdict) state() probe.State {
@@ -144,7 +148,7 @@ func (v verdict) amend(result probe.Result) probe.Result {
 		worst := v.faults[slices.IndexFunc(v.faults, func(f evidence.Fault) bool { return f.Degraded == (state == probe.Degraded) })]
 		result = probe.Result{State: state, Reason: worst.Reason, Message: worst.Summary}
 	}
-	result.Evidence.Faults, result.Evidence.SharedCause = slices.Concat(v.faults, result.Evidence.Faults), v.blocked
+	result.Evidence.Faults = slices.Concat(v.faults, result.Evidence.Faults)
 	return result
 }
 
@@ -153,9 +157,6 @@ func (w *watch) judge() (v verdict) {
 	w.judgeStorage(&v)
 	w.judgeLevels(&v)
 	w.judgeCertificates(&v)
-	if blocked := w.trials[leaders].blocked; blocked != "" && w.last[leaders].overdue > 0 {
-		v.blocked = "a dry run of a leader's renewal " + blocked
-	}
 	return v
 }
 

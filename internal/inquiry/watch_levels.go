@@ -1,7 +1,6 @@
 package inquiry
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,21 +48,29 @@ var stockSchemas = []string{"system-nodes", "kube-controller-manager", "kube-sch
 
 // leasesThrottled tells a holder that is starved from one that has stopped asking.
 func (w *watch) leasesThrottled() bool {
-	return cmp.Or(w.sinceWell, w.total).throttledLeases+w.rise().throttledLeases > 0
+	return w.rise().throttledLeases > 0 || w.recent != nil && w.recent.throttledLeases > 0
+}
+
+// rejectedSchemas are those that a level has turned away while we watched, or else ever.
+func (w *watch) rejectedSchemas(level string) []string {
+	if lately := w.rise().levels[level].rejected; len(lately) > 0 {
+		return slices.Sorted(maps.Keys(lately))
+	}
+	return slices.Sorted(maps.Keys(w.total.levels[level].rejected))
+}
+
+// mayStarve is what has stopped, of all that a level may carry.
+func (w *watch) mayStarve(level string) evidence.Capability {
+	carries, stock := stockLevels[level]
+	if !stock || w.ofAddOn || slices.ContainsFunc(w.rejectedSchemas(level), func(s string) bool { return carries == 0 && !slices.Contains(stockSchemas, s) }) {
+		return w.stopped()
+	}
+	return carries & w.stopped()
 }
 
 func (w *watch) judgeLevels(v *verdict) {
 	for _, name := range w.fullLevels() {
-		l := w.rise().levels[name]
-		schemas := slices.Sorted(maps.Keys(w.total.levels[name].rejected))
-		if len(l.rejected) > 0 {
-			schemas = slices.Sorted(maps.Keys(l.rejected))
-		}
-		carries, stock := stockLevels[name]
-		if !stock || w.last[leaders].addOnOverdue || slices.ContainsFunc(schemas, func(s string) bool { return carries == 0 && !slices.Contains(stockSchemas, s) }) {
-			carries = evidence.LeaderLeases | evidence.NodeLeases
-		}
-		stops := carries & w.stopped()
+		l, schemas, stops := w.rise().levels[name], w.rejectedSchemas(name), w.mayStarve(name)
 		if !w.leasesThrottled() {
 			stops = 0
 		}

@@ -25,7 +25,6 @@ func rejecting(name, schema string, n float64) *counters {
 
 func TestWhatAWatchShows(t *testing.T) {
 	none, throttled := &counters{}, &counters{throttledLeases: 2}
-	addOnSilent := roll{leaders: {count: 3, overdue: 1, addOnOverdue: true}}
 	denied := [groups]trial{leaders: {denied: true, denier: denier{policy: "p", binding: "b"}}}
 	passed := [groups]trial{apiservers: {passed: true}}
 	for name, test := range map[string]struct {
@@ -68,11 +67,11 @@ func TestWhatAWatchShows(t *testing.T) {
 		"a level has rejected":               {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50)}, "?"},
 		"and has stopped":                    {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50), during: none}, ""},
 		"and goes on":                        {watch{first: allWell, last: allWell, total: rejecting("l", "s", 50), during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
-		"and leaders are starved":            {watch{first: leadersSilent, last: leadersSilent, total: throttled, during: rejecting("l", "s", 5)}, "PriorityLevelConfiguration l"},
-		"or silent, and do not ask":          {watch{first: leadersSilent, last: leadersSilent, total: none, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
-		"though once they were starved":      {watch{first: leadersSilent, last: leadersSilent, total: throttled, sinceWell: none, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
-		"but it does not carry their Leases": {watch{first: leadersSilent, last: leadersSilent, total: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "~PriorityLevelConfiguration workload-low"},
-		"unless they are an add-on's":        {watch{first: addOnSilent, last: addOnSilent, total: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "PriorityLevelConfiguration workload-low"},
+		"and leaders are starved":            {watch{first: leadersSilent, last: leadersSilent, total: none, recent: throttled, during: rejecting("l", "s", 5)}, "PriorityLevelConfiguration l"},
+		"or silent, and have yet to ask":     {watch{first: leadersSilent, last: leadersSilent, total: none, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l, ?"},
+		"and last did long ago":              {watch{first: leadersSilent, last: leadersSilent, lasted: LongestWatch, total: throttled, during: rejecting("l", "s", 5)}, "~PriorityLevelConfiguration l"},
+		"but it does not carry their Leases": {watch{first: leadersSilent, last: leadersSilent, total: none, recent: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "~PriorityLevelConfiguration workload-low"},
+		"unless they are an add-on's":        {watch{ofAddOn: true, first: leadersSilent, last: leadersSilent, total: none, recent: throttled, during: rejecting("workload-low", "service-accounts", 5)}, "PriorityLevelConfiguration workload-low"},
 
 		"our dry run is denied":          {watch{first: allWell, last: allWell, total: none, trials: denied}, "?"},
 		"and the holders pass":           {watch{first: allWell, last: allRenewed, total: none, trials: denied}, ""},

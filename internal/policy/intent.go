@@ -94,7 +94,7 @@ func sharedCause(in Inputs, d Dependent, state State) string {
 		return v.Probe.ControllerLease != nil && v.State == Black && slices.Contains(d.DependsOn, v.Probe.Name)
 	})
 	for _, v := range in.Verdicts {
-		if v.SharedCause != "" && silentController && (v.Probe.LeaseRenewal != nil || slices.Contains(d.DependsOn, v.Probe.Name)) {
+		if v.SharedCause != "" && slices.Contains(d.DependsOn, v.Probe.Name) {
 			return "the controller's silence may not be its own fault: " + v.SharedCause
 		}
 		if v.Failure != "" {

@@ -107,15 +107,17 @@ func (q *Quorum) sort(j *Judgement, ages map[string]leaseage.Age, now time.Time)
 		case counts:
 			counted[name] = age
 			overdue := q.Overdue(age, now)
-			for list, belongs := range map[*[]string]bool{
-				&j.Overdue:  overdue,
-				&j.Stale:    age.Stale(now),
-				&j.Applying: overdue && q.applying(name, age.Renewed, now),
-				&j.Unready:  overdue || !n.Ready,
-			} {
-				if belongs {
-					*list = append(*list, name)
-				}
+			if overdue {
+				j.Overdue = append(j.Overdue, name)
+			}
+			if age.Stale(now) {
+				j.Stale = append(j.Stale, name)
+			}
+			if overdue && q.applying(name, age.Renewed, now) {
+				j.Applying = append(j.Applying, name)
+			}
+			if overdue || !n.Ready {
+				j.Unready = append(j.Unready, name)
 			}
 		}
 	}

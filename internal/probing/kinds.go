@@ -31,11 +31,6 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 	leases := probe.LeaseOptions{OneRound: mode.OneRound, ReadTimeout: spec.Timeout}
 	further := inquiry.Options{Timeout: spec.Timeout, DryRun: mode.DryRun, OneLook: mode.OneRound}
 
-	for _, p := range t.Spec.Probes {
-		if p.ControllerLease != nil && p.In == spec.In {
-			further.Controllers = append(further.Controllers, *p.ControllerLease)
-		}
-	}
 	switch {
 	case spec.APIServer != nil && spec.APIServer.Via == config.ViaExternal:
 		return externalPath(t, mode), spec.Timeout
@@ -56,10 +51,8 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 		if !inquires(t) {
 			return own, spec.Timeout
 		}
-		if slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil }) {
-			return inquiry.Controller(own, conn, *spec.ControllerLease, false, further), spec.Timeout
-		}
-		return inquiry.Controller(own, conn, *spec.ControllerLease, true, further), 3*spec.Timeout + inquiry.LongestWatch
+		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })
+		return inquiry.Controller(own, conn, *spec.ControllerLease, alone, further), 4*spec.Timeout + inquiry.LongestInquiry
 	case spec.LeaseRenewal != nil:
 		own := probe.LeaseRenewal(cluster, *spec.LeaseRenewal, probe.RenewalOptions{
 			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,

@@ -59,7 +59,7 @@ type probeState struct {
 	took    time.Duration
 	// epoch rises when something has happened that a look in flight cannot know of.
 	epoch int
-	// failed is set from a result that is Black, or has a shared cause, until the next working one.
+	// failed is set from a Black result until the next working one.
 	failed bool
 	// needsJitter is set while a probe polled by deadline keeps the beat of the fleet that it started with.
 	needsJitter bool
@@ -268,9 +268,8 @@ func (s *Set) record(p *probeState, result probe.Result) {
 	p.results.Count(result.State)
 	p.history = append(p.history[max(0, len(p.history)-historyLength+1):], result.State)
 
-	failing := result.State == probe.Black || result.Evidence.SharedCause != ""
-	recovered := p.failed && result.State.Working() && !failing
-	p.failed = failing || p.failed && !recovered
+	recovered := p.failed && result.State.Working()
+	p.failed = result.State == probe.Black || p.failed && !recovered
 	if recovered && p.spec.LeaseRenewal != nil {
 		s.excuseControllers(func(string) bool { return true })
 	}

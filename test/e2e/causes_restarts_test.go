@@ -37,7 +37,7 @@ func TestALoneControllerProbeRestartsOnlyWhatIsAtFault(t *testing.T) {
 
 	throttled.Store(true)
 	stopManager()
-	causesWithheld(d, "the Leases of others cannot be read")
+	causesWithheld(d, "Leases cannot be read")
 	causesSpared(t, restarted)
 	throttled.Store(false)
 	causesRestarted(t, restarted)
@@ -74,7 +74,7 @@ func TestAWebhookOnOneControllersLeaseBarsItsRestart(t *testing.T) {
 	t.Parallel()
 	r := newCausesRig(t)
 	stopOperator := r.leadIn(r.Namespace, "operator", causesAs(r.Client))
-	r.lead("kube-controller-manager", causesAs(r.Client))
+	stopManager := r.lead("kube-controller-manager", causesAs(r.Client))
 	backend := r.Webhook()
 	hook := backend.Validating("leases.example.com", controlplane.WebhookRule("UPDATE", "coordination.k8s.io", "leases"))
 	hook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: r.Namespace}}
@@ -96,7 +96,15 @@ func TestAWebhookOnOneControllersLeaseBarsItsRestart(t *testing.T) {
 	alone.WaitProbe("prod", "manager", "Up")
 	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 
+	// It is no excuse for a controller that it does not cover.
+	both, restartedManager := r.guard(r.admin, causesRenewal+"\n  - {name: operator, controllerLease: {staleAfter: 9s, "+lease+"}}")
+	backend.Set(controlplane.WebhookRefuse)
+	both.WaitProbe("prod", "operator", "Black")
+	stopManager()
+	causesRestarted(t, restartedManager)
+
 	stopOperator()
+	backend.Set(controlplane.WebhookAllow)
 	causesRestarted(t, restarted, restartedAlone)
 }
 
