@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,9 +92,14 @@ func (c *connection) noteAnswer(r *request, got reply) {
 	case r.name == controllerManager && r.method == http.MethodGet:
 		// The Lease may have turned stale while the request was on its way.
 		note(controllerProbe, either(now()-c.controller.renewed >= staleAfter)|either(r.sent-c.controller.renewed >= staleAfter))
+	case r.resource == "leases" && r.namespace == metav1.NamespaceSystem && strings.HasPrefix(r.name, "blackwatch-") && r.method == http.MethodGet:
+		c.process.renewalBegan = now()
 	case ownLease && r.method != http.MethodDelete && got.code != http.StatusNotFound && got.code != http.StatusConflict:
 		probe := renewalProbe
-		if r.isDryRun() && !c.DryRun {
+		// A silent controller's probe sends the same dry run, but does not begin with a read of our own Lease.
+		began := c.process.renewalBegan
+		answered := slices.ContainsFunc(c.process.answers[renewalProbe], func(a answer) bool { return began <= a.asked && a.asked < r.sent })
+		if r.isDryRun() && (!c.DryRun || r.sent < began || answered) {
 			probe = dryRunProbe
 		}
 		// A write that hangs is a slow renewal.

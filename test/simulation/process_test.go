@@ -31,6 +31,8 @@ type process struct {
 	// terms are when it had the right to lead.
 	terms   []span
 	answers map[string][]answer
+	// renewalBegan is when it last read its own Lease.
+	renewalBegan time.Duration
 	// failures counts, by method and path, the requests in a row that have failed.
 	failures map[string]int
 }
