@@ -42,11 +42,16 @@ type controller struct {
 	patience     time.Duration
 	missingSince time.Time
 
-	alone bool
-	// others lasts for one spell of silence, so that what it counted in an earlier one explains nothing.
-	others *renewals
-	// shared is set while its silence has a cause outside it, and unread if the last look could not tell.
-	shared, unread bool
+	alone   bool
+	silence silence
+}
+
+// Plain returns a probe without what [Controller] adds to it.
+func Plain(p probe.Probe) probe.Probe {
+	if inquiring, ok := p.(*controller); ok {
+		return inquiring.Excuser
+	}
+	return p
 }
 
 func (p *controller) Probe(ctx context.Context) probe.Result {
@@ -58,12 +63,12 @@ func (p *controller) Probe(ctx context.Context) probe.Result {
 	}
 	p.missingSince = time.Time{}
 	if result.State.Working() {
-		p.others, p.shared, p.unread = nil, false, false
+		p.silence = silence{} // what was counted in this one explains no later one
 	} else if result.Reason == probe.ReasonAwaitingRenewal {
-		p.shared = false // it is getting its time already
+		p.silence.shared = false // it is getting its time already
 	}
-	// Nothing is restarted after a single look, so leaseRenewal has said enough.
-	if result.State != probe.Black || p.opts.OneLook && !p.alone {
+	// Nothing is restarted after a single look, and leaseRenewal watches the controllers that we know.
+	if result.State != probe.Black || p.opts.OneLook && !p.alone && p.name != "" {
 		return result
 	}
 	return p.judgeSilence(ctx, result)

@@ -17,6 +17,7 @@ type counters struct {
 	// A Lease is small, so a slow request for one is etcd's fault rather than its own.
 	leaseRequests, slowLeaseRequests   float64
 	deniedLeaseWrites, throttledLeases float64
+	failedLeaseWrites, failedCalls     float64 // with a 5xx, and to webhooks that then refuse the request
 	denials                            map[denier]float64
 	certificates, expired              float64 // that clients have shown
 	levels                             map[string]level
@@ -83,6 +84,7 @@ var series = map[string]func(*counters, kube.Sample){
 		write := s.Labels["resource"] == "leases" && s.Labels["dry_run"] == "" && (s.Labels["verb"] == "PUT" || s.Labels["verb"] == "PATCH" || s.Labels["verb"] == "POST")
 		code := s.Labels["code"]
 		c.deniedLeaseWrites += valueIf(write && strings.HasPrefix(code, "4") && code != "404" && code != "409" && code != "429", s)
+		c.failedLeaseWrites += valueIf(write && strings.HasPrefix(code, "5"), s)
 		c.throttledLeases += valueIf(s.Labels["resource"] == "leases" && code == "429", s)
 	},
 	"apiserver_validating_admission_policy_check_total": func(c *counters, s kube.Sample) {
@@ -91,6 +93,7 @@ var series = map[string]func(*counters, kube.Sample){
 		}
 	},
 	"apiserver_admission_webhook_rejection_count": func(c *counters, s kube.Sample) {
+		c.failedCalls += valueIf(s.Labels["error_type"] == "calling_webhook_error", s)
 		if s.Labels["error_type"] == "no_error" {
 			c.denials[denier{webhook: s.Labels["name"]}] += s.Value
 		}
@@ -123,6 +126,7 @@ func (c *counters) since(before *counters) *counters {
 	d.certificates, d.expired = c.certificates-before.certificates, c.expired-before.expired
 	d.deniedLeaseWrites, d.denials = c.deniedLeaseWrites-before.deniedLeaseWrites, risen(c.denials, before.denials)
 	d.throttledLeases = c.throttledLeases - before.throttledLeases
+	d.failedLeaseWrites, d.failedCalls = c.failedLeaseWrites-before.failedLeaseWrites, c.failedCalls-before.failedCalls
 	d.levels = maps.Clone(c.levels)
 	for name, l := range d.levels {
 		l.dispatched, l.rejected = l.dispatched-before.levels[name].dispatched, risen(l.rejected, before.levels[name].rejected)

@@ -163,6 +163,8 @@ func tryRenewal(ctx context.Context, conn *kube.Connection, lease *coordinationv
 		outcome.blocked = "fails at webhook " + webhook
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		outcome.blocked = fmt.Sprintf("takes over %s", patience)
+	} else if !outcome.denied && kube.Transient(err) {
+		outcome.lost = err
 	}
 	return outcome
 }
@@ -173,4 +175,6 @@ type trial struct {
 	denier         denier
 	// blocked says how it failed, if as behind a webhook that is dead or hangs.
 	blocked string
+	// lost is why admission gave no answer.
+	lost error
 }

@@ -52,8 +52,9 @@ type renewals struct {
 
 	// What the last thorough look left behind.
 	counted  *counters
-	overdue  [groups]bool
+	overdue  [groups]int
 	troubled bool
+	denied   bool
 	looked   time.Time
 	skipped  int
 	warnings []string
@@ -168,7 +169,7 @@ func onLeases(verb, namespace string) kube.Access {
 func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thorough bool) {
 	began := time.Now()
 	first, stalled, err := p.callRoll(ctx)
-	w = watch{first: first, last: first, stalled: stalled, unread: err, oneLook: p.OneLook, ofAddOn: p.addOn != nil}
+	w = watch{first: first, last: first, stalled: stalled, unread: err, oneLook: p.OneLook, ofAddOn: p.addOn != nil, deniedLately: p.denied}
 	if own.endsWithin(0) && own.result.State != probe.Black && len(own.result.Evidence.Faults) == 0 && stalled == 0 && !p.due(first) {
 		p.skipped++
 		return w, false
@@ -180,7 +181,7 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 			trying.Go(func() error { w.trials[g] = tryRenewal(ctx, p.conn, h.oldest, admissionPatience); return nil })
 		}
 	}
-	w.total = p.count(ctx)
+	w.total, w.uncounted = p.count(ctx)
 	w.recent = w.total.since(p.counted)
 	_ = trying.Wait()
 
@@ -193,8 +194,12 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 		w.lasted = time.Since(from)
 		over := ended && (w.unread != nil || !w.open()) || own.saysAll() || ctx.Err() != nil
 		if w.total != nil && (w.lasted >= nextCount || over && time.Since(began) > slowestSeen && w.stalled == 0) {
-			counted, nextCount = p.count(ctx), w.lasted+min(w.lasted, 2*glance)
-			w.during = counted.since(w.total)
+			if again, lost := p.count(ctx); again != nil {
+				counted, w.during = again, again.since(w.total)
+			} else {
+				w.uncounted = w.uncounted || lost
+			}
+			nextCount = w.lasted + min(w.lasted, 2*glance)
 			over = over || ended && !w.open()
 		}
 		if over {
@@ -213,7 +218,7 @@ func (p *renewals) watch(ctx context.Context, own *ownRenewal) (w watch, thoroug
 	}
 	p.counted, p.looked, p.skipped = counted, time.Now(), 0
 	for g, h := range w.last {
-		p.overdue[g] = h.overdue > 0
+		p.overdue[g] = h.overdue
 	}
 	return w, true
 }
@@ -223,25 +228,25 @@ const slowestSeen = 4 * time.Second
 
 func (p *renewals) due(r roll) bool {
 	for g, h := range r {
-		if h.overdue > 0 && !p.overdue[g] {
+		if h.overdue > p.overdue[g] {
 			return true
 		}
 	}
-	return p.troubled || p.skipped+1 >= quietLooks || time.Since(p.looked) >= quietTime
+	return p.OneLook || p.troubled || p.skipped+1 >= quietLooks || time.Since(p.looked) >= quietTime
 }
 
-// count returns nil if the metrics cannot be had.
-func (p *renewals) count(ctx context.Context) *counters {
+// count returns nil if the metrics cannot be had, and reports whether another try might get them.
+func (p *renewals) count(ctx context.Context) (_ *counters, lost bool) {
 	if !may(ctx, p.conn, readMetrics) {
-		return nil
+		return nil, false
 	}
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), p.Timeout)
 	defer cancel()
 	c := newCounters()
-	if p.conn.Metrics(ctx, slices.Collect(maps.Keys(series)), c.add) != nil {
-		return nil
+	if err := p.conn.Metrics(ctx, slices.Collect(maps.Keys(series)), c.add); err != nil {
+		return nil, kube.Transient(err)
 	}
-	return c
+	return c, false
 }
 
 // conclude judges a watch, and remembers what comes and goes.
@@ -253,6 +258,7 @@ func (p *renewals) conclude(w watch) verdict {
 	w.expiredLately = p.expiries.recent(now)
 	found := w.judge()
 	p.warnings = found.warnings
-	p.troubled = len(found.faults) > 0 || w.recent == nil && w.suspectsStalls()
+	p.denied = slices.ContainsFunc(found.faults, func(f evidence.Fault) bool { return f.Reason == probe.ReasonRenewalDenied })
+	p.troubled = len(found.faults) > 0 || kube.Transient(w.unread) || w.recent == nil && w.suspectsStalls()
 	return found
 }

@@ -29,12 +29,14 @@ type watch struct {
 	total, recent, during *counters
 	// unread is why it ended without the Leases, if it did.
 	unread error
+	// uncounted is set if a request for the metrics was lost.
+	uncounted bool
 
 	// stored is set if a real write of ours succeeded, ownBlack if our renewal failed, and ownDenial if a policy denied it.
 	stored, ownBlack bool
 	ownDenial        *evidence.Fault
 
-	stalledLately, expiredLately bool
+	stalledLately, expiredLately, deniedLately bool
 }
 
 const (
@@ -57,8 +59,14 @@ func (w *watch) takeOwn(result probe.Result, dryRun bool) {
 	}
 }
 
-// history is what was counted before the watch began, over as short a time as we can tell.
-func (w *watch) history() *counters { return cmp.Or(w.recent, w.total, &counters{}) }
+// history is what was counted before the watch began, over as short a time as we can tell. A look that must
+// stand by itself goes by all time, since the one before may have ended a moment ago.
+func (w *watch) history() *counters {
+	if w.oneLook || w.recent == nil {
+		return cmp.Or(w.total, &counters{})
+	}
+	return w.recent
+}
 
 // rise is what was counted during the watch.
 func (w *watch) rise() *counters { return cmp.Or(w.during, &counters{}) }
@@ -102,7 +110,7 @@ func (w *watch) open() bool {
 		{!w.stored && !w.anyRenewed() && w.anyHolders() && (everyoneSilent || w.writesFail() || w.worthAWait(before.failedWrites, before.writes)), LongestWatch},
 		{w.oneLook && !w.sawStall() && w.suspectsStalls(), LongestWatch},
 		{w.awaitsDeniedHolder(), LongestWatch},
-		{w.stopped() != 0 && before.deniedLeaseWrites > 0 && len(before.denials) > 0, retryWatch},
+		{w.stopped() != 0 && (w.deniedLately || before.deniedLeaseWrites > 0 && len(before.denials) > 0), retryWatch},
 		{w.deniedAndSilent() && w.total != nil && w.total.deniedLeaseWrites > 0, LongestWatch},
 		{w.stopped() != 0 && before.expired > 0 && !w.sawExpired(), retryWatch},
 		{w.suspectsALevel() && len(w.fullLevels()) == 0 && w.stopped() != 0, retryWatch},

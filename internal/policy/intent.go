@@ -95,7 +95,7 @@ func sharedCause(in Inputs, d Dependent, state State) string {
 	})
 	for _, v := range in.Verdicts {
 		if v.SharedCause != "" && slices.Contains(d.DependsOn, v.Probe.Name) {
-			return "the controller's silence may not be its own fault: " + v.SharedCause
+			return "the controller's silence may not be its own fault, since " + v.SharedCause
 		}
 		if v.Failure != "" {
 			v.State, v.Message = Black, v.Failure

@@ -46,7 +46,7 @@ func TestDecide(t *testing.T) {
 		"renewals are refused":        {dependent: restarted, state: Black, given: renewals(Verdict{State: Black}), want: WantDown, barsNew: "renewal is Black"},
 		"renewals have begun to fail": {dependent: restarted, state: Black, given: renewals(Verdict{State: Up, Failure: "slow"}), want: WantDown, barsNew: "renewal is Black: slow"},
 		"renewals cannot be tried":    {dependent: restarted, state: Black, given: renewals(Verdict{}), want: WantDown, barsNew: "renewal is Unknown"},
-		"others are silent too":       {dependent: restarted, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown, barsNew: "own fault: a policy"},
+		"others are silent too":       {dependent: restarted, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown, barsNew: "own fault, since a policy"},
 		"nor the restart of another": {dependent: restarted, state: Black, given: func(in *Inputs) {
 			in.Verdicts = append(in.Verdicts, Verdict{Probe: &config.Probe{Name: "other"}, State: Black, SharedCause: "a webhook"})
 		}, want: WantDown},

@@ -132,8 +132,10 @@ func (s *Set) look(ctx context.Context, p *probeState) (probe.Result, int) {
 		}
 	}
 	result := s.ask(ctx, p, p.Probe, p.deadline)
-	if p.gate.AwaitsRenewals && result.State == probe.Black && !s.oneRound && s.awaitRenewals(ctx, p) {
-		result = s.ask(ctx, p, p.Probe, p.deadline)
+	if p.gate.AwaitsRenewals && result.State == probe.Black && result.Evidence.SharedCause == "" && !s.oneRound && s.awaitRenewals(ctx, p) {
+		if again := s.ask(ctx, p, inquiry.Plain(p.Probe), p.spec.Timeout); again.State != probe.Black {
+			result = again
+		}
 	}
 	if p.gate.CheckAfter && result.State == probe.Black && !s.keeps(result) {
 		if path, usable := s.checkPath(ctx, p); !usable {

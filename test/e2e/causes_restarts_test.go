@@ -75,11 +75,7 @@ func TestAWebhookOnOneControllersLeaseBarsItsRestart(t *testing.T) {
 	r := newCausesRig(t)
 	stopOperator := r.leadIn(r.Namespace, "operator", causesAs(r.Client))
 	stopManager := r.lead("kube-controller-manager", causesAs(r.Client))
-	backend := r.Webhook()
-	hook := backend.Validating("leases.example.com", controlplane.WebhookRule("UPDATE", "coordination.k8s.io", "leases"))
-	hook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: r.Namespace}}
-	hook.TimeoutSeconds = new(int32(10))
-	r.Register(hook)
+	backend := r.hookLeases()
 	lease := "name: operator, namespace: " + r.Namespace
 	d, restarted := r.guardLease(lease, r.admin, causesRenewal)
 	alone, restartedAlone := r.guardLease(lease, r.admin, "")

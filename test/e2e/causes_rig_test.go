@@ -150,7 +150,12 @@ targets:
 
 func causesSpared(t *testing.T, restarted func() bool) {
 	t.Helper()
-	harness.Consistently(t, 3*time.Second, func() error {
+	causesSparedFor(t, 3*time.Second, restarted)
+}
+
+func causesSparedFor(t *testing.T, duration time.Duration, restarted func() bool) {
+	t.Helper()
+	harness.Consistently(t, duration, func() error {
 		if restarted() {
 			return errors.New("an innocent controller was restarted")
 		}
