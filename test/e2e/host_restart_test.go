@@ -20,7 +20,7 @@ const (
 )
 
 func TestWedgedUnitIsRestartedOnceWithinItsCooldown(t *testing.T) {
-	r := hostParallel(t).withUnit()
+	r := hostAlone(t).withUnit()
 	lease := r.Leader("kcm")
 	d := r.run(coreTarget + hostControllerProbes + hostDependents + hostWedgedUnit)
 	restarted := r.systemd.Restarted(hostUnit)
@@ -36,10 +36,9 @@ func TestWedgedUnitIsRestartedOnceWithinItsCooldown(t *testing.T) {
 }
 
 func TestWedgedUnitIsNotRestartedBehindADeadWebhook(t *testing.T) {
-	r := hostParallel(t).withUnit()
+	r := hostAlone(t).withUnit()
 	lease, webhook := r.Leader("kcm"), r.Webhook()
 	entry := webhook.Validating(r.Namespace+".example.com", controlplane.WebhookRule("CREATE UPDATE", "coordination.k8s.io", "leases"))
-	// Other tests renew Leases in kube-system too, so the webhook goes by who is asking.
 	entry.NamespaceSelector = &metav1.LabelSelector{}
 	entry.MatchConditions = []registrationv1.MatchCondition{r.ownRequests()}
 	r.Register(entry)
@@ -60,7 +59,7 @@ func TestWedgedUnitIsNotRestartedBehindADeadWebhook(t *testing.T) {
 }
 
 func TestReleasedUnitGetsTimeToTakeItsLease(t *testing.T) {
-	r := hostParallel(t).withUnit()
+	r := hostAlone(t).withUnit()
 	lease := r.Leader("kcm")
 	d := r.run(coreTarget + hostControllerProbes + hostDependents + hostHeldUnit + hostWedgedUnit)
 	r.blackOut(d)

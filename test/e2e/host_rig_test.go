@@ -47,6 +47,13 @@ func hostParallel(t *testing.T) *hostRig {
 	return newHostRig(coreParallel(t))
 }
 
+// hostAlone is for the restart of a silent controller, which the refused renewals of other tests would withhold.
+func hostAlone(t *testing.T) *hostRig {
+	t.Helper()
+	t.Parallel()
+	return newHostRig(newCoreRig(t, harness.Private(t)))
+}
+
 // peer returns another host of the same cluster.
 func (r *hostRig) peer() *hostRig {
 	r.t.Helper()

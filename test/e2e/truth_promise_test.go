@@ -22,11 +22,11 @@ func TestWhatWeReportIsTrue(t *testing.T) {
 		"pods that we may not list are said unseen":     truthPodsUnseen,
 		"a static pod is held and ready by its process": truthStaticPodHeld,
 		"an unseen process is judged by its Lease":      truthLeaseAdvances,
-		"a restart needs an end and a successor":        truthStaticPodRestarted,
 		"a rollout is no more than begun, or refused":   truthRollouts,
 	} {
 		t.Run(name, func(t *testing.T) { test(hostParallel(t)) })
 	}
+	t.Run("a restart needs an end and a successor", func(t *testing.T) { truthStaticPodRestarted(hostAlone(t)) })
 }
 
 func truthPodOnASilentNode(r *hostRig) {
@@ -146,7 +146,7 @@ func truthRollouts(r *hostRig) {
 }
 
 func TestControllerThatIsBackedOffOrNewIsNotWedged(t *testing.T) {
-	r := hostParallel(t)
+	r := hostAlone(t)
 	process, lease := r.withProcess(), r.Leader("kcm")
 	d := r.run(coreTarget + hostControllerProbes + hostDependents + truthWedgedPod)
 	process.end()
@@ -161,7 +161,7 @@ func TestControllerThatIsBackedOffOrNewIsNotWedged(t *testing.T) {
 }
 
 func TestWorkloadThatIsBackedOffOrNewIsNotWedged(t *testing.T) {
-	r := coreParallel(t)
+	r := hostAlone(t)
 	lease := r.Leader("kcm")
 	r.Deployment("kcm", 1)
 	r.Pod(controlplane.Pod{Name: "kcm-0", Labels: map[string]string{"app": "kcm"}, State: controlplane.PodCrashLooping})
