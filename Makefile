@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 BINARY  := $(CURDIR)/bin/blackwatch
 
-.PHONY: build setup test test-cluster demo bench soak lint apidiff clean
+.PHONY: build setup test test-cluster demo bench soak lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/blackwatch
@@ -41,9 +41,6 @@ lint:
 	go vet -tags cluster ./...
 	golangci-lint run --build-tags cluster ./...
 	cd deploy/image && go vet ./... && golangci-lint run ./...
-
-apidiff:
-	sh test/released/apidiff.sh
 
 clean:
 	rm -rf bin dist
