@@ -273,8 +273,8 @@ func (c *checker) action(at key, d *Dependent) {
 	if d.ScaleDown != nil {
 		notNegative(c, down.field("level"), d.ScaleDown.Level)
 		notNegative(c, down.field("delay"), d.ScaleDown.Delay)
-		if at := down.field("maxHold"); d.ScaleDown.MaxHold < 0 || d.ScaleDown.MaxHold == 0 && c.written(at) {
-			c.fail(at, "must be more than zero; leave it out for a hold with no limit")
+		if d.ScaleDown.MaxHold != Never {
+			positive(c, down.field("maxHold"), &d.ScaleDown.MaxHold, DefaultMaxHold)
 		}
 	}
 	if d.ScaleUp != nil {

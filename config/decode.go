@@ -50,6 +50,8 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at key) {
 		d.scalar(n, into.Field(0), at)
 	case into.Type() == reflect.TypeFor[FieldValue]():
 		into.SetString(string(d.fieldValue(n, at)))
+	case into.Type() == reflect.TypeFor[HoldLimit]():
+		into.SetInt(int64(d.holdLimit(n, at)))
 	case into.Kind() == reflect.Struct:
 		d.object(n, into, at)
 	case into.Kind() == reflect.Map:

@@ -62,6 +62,12 @@ func (s Workload) WithDefaults() Workload {
 }
 
 // WithDefaults returns the spec with each zero replaced by its default.
+func (s ScaleDown) WithDefaults() ScaleDown {
+	defaults().action("", &Dependent{ScaleDown: &s})
+	return s
+}
+
+// WithDefaults returns the spec with each zero replaced by its default.
 func (s ScaleUp) WithDefaults() ScaleUp {
 	defaults().action("", &Dependent{ScaleUp: &s})
 	return s

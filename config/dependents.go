@@ -70,8 +70,8 @@ type Objects struct {
 type ScaleDown struct {
 	Level int           `yaml:"level"`
 	Delay time.Duration `yaml:"delay,omitempty"`
-	// MaxHold ends a hold whatever the probes say. Zero means no limit.
-	MaxHold time.Duration `yaml:"maxHold,omitempty"`
+	// MaxHold ends a hold whatever the probes say, and even if they cannot see.
+	MaxHold HoldLimit `yaml:"maxHold,omitempty"`
 	// RacesGracePeriod marks the hold that must be written before nodes turn NotReady. In a backlog it goes before the
 	// target's other holds, whatever their levels.
 	RacesGracePeriod bool `yaml:"racesGracePeriod,omitempty"`

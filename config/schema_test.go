@@ -69,8 +69,12 @@ var (
 )
 
 func schemaOf(t reflect.Type) *jsonSchema {
+	const duration = `([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+`
 	if t == reflect.TypeFor[time.Duration]() {
-		return &jsonSchema{Type: "string", Pattern: `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$`}
+		return &jsonSchema{Type: "string", Pattern: `^(0|` + duration + `)$`}
+	}
+	if t == reflect.TypeFor[HoldLimit]() {
+		return &jsonSchema{Type: "string", Pattern: `^(never|` + duration + `)$`}
 	}
 	if t == reflect.TypeFor[FieldValue]() {
 		return &jsonSchema{OneOf: []jsonSchema{{Type: "boolean"}, {Type: "number"}, {Type: "string"}}}

@@ -134,7 +134,7 @@ func (t translator) resourceInfos(infos []prober.DependentResourceInfo, probe st
 			DependsOn: []string{probe},
 		}
 		if down := info.ScaleDownInfo; down != nil {
-			d.ScaleDown = &ScaleDown{Level: down.Level, Delay: durationOr(down.InitialDelay, 0), RacesGracePeriod: marksNodes(d.Workload.Name)}
+			d.ScaleDown = upstreamScaleDown(d.Workload.Name, down.Level, durationOr(down.InitialDelay, 0))
 		} else {
 			t.fail(list.index(i).field("scaleDown"), "is missing; add `scaleDown: {level: 0}`")
 			d.ScaleDown = &ScaleDown{}
@@ -156,8 +156,11 @@ func (t translator) resourceInfos(infos []prober.DependentResourceInfo, probe st
 	return dependents
 }
 
-// marksNodes knows by its name the workload that turns nodes NotReady, since upstream's formats cannot say which it is.
-func marksNodes(workload string) bool { return workload == "kube-controller-manager" }
+// upstreamScaleDown adds what dependency-watchdog's formats cannot say: its holds have no limit, and the workload that
+// turns nodes NotReady is known by its name.
+func upstreamScaleDown(workload string, level int, delay time.Duration) *ScaleDown {
+	return &ScaleDown{Level: level, Delay: delay, MaxHold: Never, RacesGracePeriod: workload == "kube-controller-manager"}
+}
 
 func workloadOf(ref autoscalingv1.CrossVersionObjectReference) *Workload {
 	return &Workload{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name}

@@ -144,7 +144,7 @@ func (t translator) v0Scales(target, probe key, scales []v0Scale, timeout time.D
 			Workload:  workloadOf(scale.Ref),
 			Optional:  true, // the format cannot say which resources only some shoots have
 			DependsOn: []string{externalProbe},
-			ScaleDown: &ScaleDown{Level: levels[i], Delay: secondsOr(scale.DownDelay, 0), RacesGracePeriod: marksNodes(scale.Ref.Name)},
+			ScaleDown: upstreamScaleDown(scale.Ref.Name, levels[i], secondsOr(scale.DownDelay, 0)),
 			ScaleUp:   &ScaleUp{Level: levels[i], Delay: secondsOr(scale.UpDelay, 0), Timeout: timeout},
 		})
 		native := target.field("dependents").index(i)

@@ -79,7 +79,7 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 	if len(p.objects) > parallelWrites {
 		pause = max(pause, 10*p.took) // or a list of thousands would never end
 	}
-	if left := time.Until(status.HeldSince.Add(w.Down.MaxHold)); left > 0 {
+	if left := time.Until(w.Down.MaxHold.End(status.HeldSince)); left > 0 {
 		pause = min(pause, left)
 	}
 	return pause

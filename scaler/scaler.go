@@ -128,7 +128,7 @@ func New(dependents []Dependent, opts Options) *Scaler {
 	s := &Scaler{opts: opts, moved: make(chan struct{})}
 	someRace := slices.ContainsFunc(dependents, func(d Dependent) bool { return d.Down.RacesGracePeriod })
 	for _, d := range dependents {
-		d.Up = d.Up.WithDefaults()
+		d.Down, d.Up = d.Down.WithDefaults(), d.Up.WithDefaults()
 		s.workers = append(s.workers, &worker{
 			Dependent: d, scaler: s, actor: loop.NewActor[orderState](), holdCanWait: someRace && !d.Down.RacesGracePeriod,
 			status: Status{State: Normal, Message: "not looked at yet"},

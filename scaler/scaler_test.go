@@ -139,16 +139,16 @@ func TestLevelsAndDelays(t *testing.T) {
 			want: []string{"0s hold first", "1m0s release first"},
 		},
 		"flapping does not put maxHold off": {
-			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: 15 * time.Second}, up: config.ScaleUp{Delay: 10 * time.Second},
+			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: config.HoldLimit(15 * time.Second)}, up: config.ScaleUp{Delay: 10 * time.Second},
 			phases: []phase{{Down, 6 * time.Second}, {Up, 6 * time.Second}, {Down, time.Second}, {Up, 6 * time.Second}},
 			want:   []string{"0s hold second", "15s release second"},
 		},
 		"nothing happens while blind, not even at maxHold": {
-			down: config.ScaleDown{MaxHold: time.Hour}, phases: []phase{{Down, time.Minute}, {Keep, 3 * time.Hour}},
+			down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)}, phases: []phase{{Down, time.Minute}, {Keep, 3 * time.Hour}},
 			want: []string{"0s hold first", "0s hold second"},
 		},
 		"maxHold lets go until there has been an Up": {
-			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: time.Hour},
+			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)},
 			phases: []phase{{Down, 3 * time.Hour}, {Up, time.Hour}, {Down, time.Minute}},
 			want:   []string{"0s hold second", "1h0m0s release second", "3h0m0s forget second", "4h0m0s hold second"},
 		},
@@ -212,7 +212,7 @@ func TestEachObjectIsJudgedByItself(t *testing.T) {
 			if reversed {
 				slices.Reverse(objects)
 			}
-			r.Scaler = New([]Dependent{{Name: "all", Subject: objects, Down: config.ScaleDown{MaxHold: time.Hour}}}, Options{})
+			r.Scaler = New([]Dependent{{Name: "all", Subject: objects, Down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)}}}, Options{})
 			go r.Run(t.Context())
 			r.Order(map[string]Order{"all": {Want: Down, NoNewHolds: "maintenance"}})
 			time.Sleep(time.Minute)

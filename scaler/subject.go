@@ -78,6 +78,8 @@ type Hold struct {
 	Target string    `json:"target,omitempty"`
 	Cause  string    `json:"cause"`
 	Since  time.Time `json:"since"`
+	// Until is when maxHold ends it, so that it ends even if no config covers it then. It is zero for no limit.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Override keeps holds off an object. Its JSON form is stored, and stays readable in every later release.

@@ -212,7 +212,7 @@ func (w *worker) waitForTurn(pass context.Context, p plan, order Order) {
 	w.setStatus(status)
 	w.scaler.move(pass, w, direction)
 
-	if left := time.Until(status.HeldSince.Add(w.Down.MaxHold)); left > 0 {
+	if left := time.Until(w.Down.MaxHold.End(status.HeldSince)); left > 0 {
 		var cancel context.CancelFunc
 		pass, cancel = context.WithTimeout(pass, left)
 		defer cancel()

@@ -15,16 +15,16 @@ targets:
   dependents:
   - workload: {kind: Deployment, name: kube-controller-manager}
     dependsOn: [kubelets]
-    scaleDown: {level: 1, racesGracePeriod: true}
+    scaleDown: {level: 1, racesGracePeriod: true, maxHold: never}
     scaleUp: {level: 0}
   - workload: {kind: Deployment, name: machine-controller-manager}
     dependsOn: [kubelets]
-    scaleDown: {level: 0}
+    scaleDown: {level: 0, maxHold: never}
     scaleUp: {level: 1, delay: 30s}   # by then the controller-manager has seen the nodes again
   - workload: {kind: Deployment, name: cluster-autoscaler}
     optional: true
     dependsOn: [kubelets]
-    scaleDown: {level: 0}
+    scaleDown: {level: 0, maxHold: never}
     scaleUp: {level: 2}
 
 - name: services

@@ -87,10 +87,10 @@ func (t Target) holdPlan(d Dependent) string {
 	if d.ScaleDown.RacesGracePeriod {
 		text += "; first of all in a backlog"
 	}
-	if d.ScaleDown.MaxHold == 0 {
-		return text + "; it has no maxHold"
+	if d.ScaleDown.MaxHold == config.Never {
+		return text + "; with no limit (maxHold: never)"
 	}
-	return text + "; for at most " + short(d.ScaleDown.MaxHold) + " (maxHold)"
+	return text + "; for at most " + short(time.Duration(d.ScaleDown.MaxHold)) + " (maxHold)"
 }
 
 func (t Target) releasePlan(d Dependent) string {

@@ -67,7 +67,7 @@ type Step struct {
 
 // HoldStep returns the write that an object needs.
 func HoldStep(o Object, intent Intent, spec config.ScaleDown, now time.Time) Step {
-	step := wantedStep(o, intent, spec.MaxHold, now)
+	step := wantedStep(o, intent, time.Duration(spec.MaxHold), now)
 	switch {
 	case step.Verb == NoWrite:
 	case intent.Bar != "":

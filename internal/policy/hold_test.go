@@ -61,7 +61,7 @@ func TestHoldStep(t *testing.T) {
 		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
 		"overridden no longer":                    {Object{Override: expired}, WantDown, stop},
 	} {
-		if got := HoldStep(tc.facts, Intent{Want: tc.want, Cause: cause}, config.ScaleDown{MaxHold: maxHold}, now); !reflect.DeepEqual(got, tc.step) {
+		if got := HoldStep(tc.facts, Intent{Want: tc.want, Cause: cause}, config.ScaleDown{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
 			t.Errorf("%s: %+v, want %+v", name, got, tc.step)
 		}
 	}

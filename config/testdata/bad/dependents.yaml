@@ -43,7 +43,7 @@ targets:
   - {systemdUnit: g, dependsOn: [kubelets]}  # error: has nothing to do
   - {systemdUnit: h, dependsOn: [kubelets], scaleDown: {}}  # error: add `scaleUp: {}`
   - {systemdUnit: i, dependsOn: [kubelets], scaleUp: {}}  # error: add `scaleDown: {}`
-  - {<<: *hold, systemdUnit: j, scaleDown: {maxHold: 0s}}  # error: leave it out for a hold with no limit
+  - {<<: *hold, systemdUnit: j, scaleDown: {maxHold: 0s}}  # error: write never for a hold with no limit
   - {<<: *hold, systemdUnit: k, scaleUp: {level: -1}}  # error: cannot be negative
   - {<<: *restart, systemdUnit: l, restart: {}}  # error: restart.when: is missing; use one of: Recovered, Black
   - {<<: *restart, systemdUnit: m, restart: {when: Black, budget: 0}}  # error: more than zero

@@ -14,6 +14,6 @@ targets:
   - {name: internal, apiserver: {via: internal}}
   - {name: external, apiserver: {via: external}}
   dependents:
-  - {<<: *dependent, workload: {kind: Deployment, name: second}, scaleDown: {level: 1}, scaleUp: {level: 1, delay: 60s, timeout: 10s}}
-  - {<<: *dependent, workload: {kind: Deployment, name: first}, scaleDown: {level: 0, delay: 3s}, scaleUp: {level: 0, timeout: 10s}}
-  - {<<: *dependent, workload: {kind: Deployment, name: third}, scaleDown: {level: 2}, scaleUp: {level: 2, timeout: 10s}}
+  - {<<: *dependent, workload: {kind: Deployment, name: second}, scaleDown: {level: 1, maxHold: never}, scaleUp: {level: 1, delay: 60s, timeout: 10s}}
+  - {<<: *dependent, workload: {kind: Deployment, name: first}, scaleDown: {level: 0, delay: 3s, maxHold: never}, scaleUp: {level: 0, timeout: 10s}}
+  - {<<: *dependent, workload: {kind: Deployment, name: third}, scaleDown: {level: 2, maxHold: never}, scaleUp: {level: 2, timeout: 10s}}

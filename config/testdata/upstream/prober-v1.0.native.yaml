@@ -13,4 +13,4 @@ targets:
   - {name: internal, apiserver: {via: internal}}
   - {name: external, apiserver: {via: external}}
   dependents:
-  - {workload: {kind: Deployment, name: kube-controller-manager}, dependsOn: [external], scaleDown: {level: 1, racesGracePeriod: true}, scaleUp: {}}
+  - {workload: {kind: Deployment, name: kube-controller-manager}, dependsOn: [external], scaleDown: {level: 1, racesGracePeriod: true, maxHold: never}, scaleUp: {}}

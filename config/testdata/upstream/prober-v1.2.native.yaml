@@ -12,5 +12,5 @@ targets:
   - workload: {kind: StatefulSet, name: store}
     optional: true
     dependsOn: [kubelets]
-    scaleDown: {level: 1, delay: 2s}
+    scaleDown: {level: 1, delay: 2s, maxHold: never}
     scaleUp: {level: 2, delay: 4s, timeout: 5s}
