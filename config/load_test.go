@@ -83,7 +83,7 @@ targets:
 			Name: "prod", Internal: &Connection{Kubeconfig: "/etc/blackwatch/admin.conf"}, Timing: timing, Probes: probes,
 			Dependents: []Dependent{
 				{
-					Name: "web", In: InTarget, DependsOn: onA, ScaleDown: &ScaleDown{}, ScaleUp: up,
+					Name: "web", In: InTarget, DependsOn: onA, ScaleDown: &ScaleDown{MaxHold: DefaultMaxHold}, ScaleUp: up,
 					Workload: &Workload{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "ops", Name: "web"},
 				},
 				{
@@ -94,7 +94,7 @@ targets:
 					Name: "agent", SystemdUnit: "agent.service", DependsOn: onA,
 					Restart: &Restart{When: WhenBlack, AtStart: new(false), Cooldown: 5 * time.Minute, Budget: 3, BudgetPeriod: time.Hour},
 				},
-				{Name: "etcd", StaticPod: "/etc/blackwatch/manifests/etcd.yaml", DependsOn: onA, ScaleDown: &ScaleDown{}, ScaleUp: up},
+				{Name: "etcd", StaticPod: "/etc/blackwatch/manifests/etcd.yaml", DependsOn: onA, ScaleDown: &ScaleDown{MaxHold: DefaultMaxHold}, ScaleUp: up},
 			},
 			WebhookBypass: &WebhookBypass{Webhooks: []string{"a.b.c"}, MaxDuration: time.Hour},
 		}},
