@@ -128,7 +128,7 @@ func (p *leaseRenewal) judge(w write) Result {
 		return p.black(w, ReasonRenewalDenied, refusal(w), webhook)
 	}
 	if denial, ok := admission.DeniedByPolicy(w.err); ok && denial.Ours() {
-		return Result{Reason: ReasonNotPermitted, Message: `not permitted: grant the verb "write" on leases in ` + p.spec.Namespace}
+		return Result{Reason: ReasonNotPermitted, Message: `not permitted: grant the verb "limited-write" on leases in ` + p.spec.Namespace}
 	} else if ok {
 		// Only the Leases of others can tell whether it refuses anyone but us.
 		fault := denial.Fault("our Lease in " + p.spec.Namespace)

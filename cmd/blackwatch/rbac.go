@@ -25,7 +25,7 @@ func newRBACCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rbac --config FILE (--user NAME | --group NAME | --service-account NAMESPACE/NAME)",
 		Short: "Print the roles that a config needs",
-		Long: "Print the roles, bindings and dry-run policy that a config needs in its management cluster, or else in its first target's.\n" +
+		Long: "Print the roles, bindings and admission policy that a config needs in its management cluster, or else in its first target's.\n" +
 			"It reads that cluster's kinds and webhooks, and changes nothing.",
 		Example: "  blackwatch rbac --config config.yaml --group blackwatch | kubectl apply -f -",
 	}
@@ -76,6 +76,10 @@ func (o rbacOptions) run(cmd *cobra.Command, cfg *config.Config) error {
 }
 
 func (o rbacOptions) subject() (rbacv1.Subject, error) {
+	isServiceAccount := strings.HasPrefix(o.user, "system:serviceaccount:")
+	if name := o.user + o.group; strings.HasPrefix(name, "system:") && !isServiceAccount {
+		return rbacv1.Subject{}, fmt.Errorf("%s is Kubernetes' own, and the policy would keep it from renewing its Leases: give the daemon an identity of its own", name)
+	}
 	switch all := o.user + o.group + o.serviceAccount; all {
 	case "":
 	case o.user:

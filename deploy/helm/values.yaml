@@ -34,7 +34,7 @@ serviceAccount:
 
 rbac:
   create: true
-  # The webhook configurations that webhookBypass may edit. Empty means any.
+  # The webhook configurations that webhookBypass may edit. A config with a bypass needs their names.
   webhookConfigurations: []
   # What a `webhooks` probe may list and send dry runs of. A ValidatingAdmissionPolicy refuses its real writes.
   dryRunRules:
@@ -45,7 +45,7 @@ rbac:
   - {apiGroups: [coordination.k8s.io], resources: [leases]}
   # The resource of each kind whose plural is irregular, such as {Endpoints: endpoints}.
   plurals: {}
-  # More rules for the ClusterRole.
+  # More rules for the ClusterRole. Add the verb "write" to one that writes Leases or deletes pods: see docs/kubernetes.md.
   extraRules: []
 
 podDisruptionBudget:

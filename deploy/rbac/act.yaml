@@ -1,16 +1,57 @@
-# What the daemon really writes. The verb "write" lets it past the policy in dry-run.yaml.
-
-# Leader election and leaseRenewal. The latter's Lease is named after the instance, so no names are listed.
-# With list and delete, the Leases of departed instances are cleared. Where instances keep their names, leave those out.
+# The daemon's own Leases, and zombie marks. Dependents are granted by name, so their roles come from `blackwatch rbac`.
+#
+# The policy confines these writes where RBAC cannot (Kubernetes 1.30 or later). Only it reads the verbs "limited-write"
+# and "write". It comes first, so that the roles are never in force without it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: blackwatch-act}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
+    - {apiGroups: [apps], apiVersions: ["*"], operations: [UPDATE], resources: [deployments/status, statefulsets/status, daemonsets/status]}
+    - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [persistentvolumeclaims/status]}
+  matchConditions:
+  - name: blackwatch
+    expression: has(request.userInfo.groups) && 'blackwatch' in request.userInfo.groups
+  variables:
+  - name: probeLease
+    expression: >-
+      request.resource.resource == 'leases' && [dyn(object), dyn(oldObject)].all(lease, lease == null ||
+      lease.metadata.name.startsWith('blackwatch-') && lease.spec.?holderIdentity.orValue('') == lease.metadata.name)
+  - name: statusOnly
+    expression: >-
+      request.?subResource.orValue('') == 'status' && ['labels', 'annotations', 'ownerReferences', 'finalizers'].all(key,
+      dyn(object).metadata[?key] == dyn(oldObject).metadata[?key])
+  validations:
+  - expression: >-
+      request.dryRun ||
+      (variables.probeLease || variables.statusOnly) && authorizer.requestResource.check('limited-write').allowed() ||
+      authorizer.requestResource.check('write').allowed()
+    message: Blackwatch may send only dry runs here, unless a role grants it the verb "write"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: blackwatch-act}
+spec: {policyName: blackwatch-act, validationActions: [Deny]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: blackwatch-leases
   namespace: kube-system
 rules:
+# leaseRenewal has a Lease for each instance, and clears those of departed ones.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, list, create, update, delete, write]
+  verbs: [get, list, create, update, delete, limited-write]
+# The name of the config's leaderElection.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [blackwatch]
+  verbs: [write]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -21,25 +62,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackwatch-leas
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}
 ---
-# Holds and restarts. It is bound to nobody; bind it in each namespace that has dependents:
-#   kubectl create rolebinding blackwatch-dependents -n shop --clusterrole blackwatch-dependents --group blackwatch
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: blackwatch-dependents
-rules:
-- apiGroups: [apps]
-  resources: [deployments, statefulsets, daemonsets]
-  verbs: [get, list, watch, patch, write]
-# Listing also shows whether a held workload's pods have stopped, and on which nodes they run.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list, watch, delete]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create]
----
-# Zombie marks. Bind it in the same way in each of zombies.namespaces.
+# Zombie marks. It is bound to nobody; bind it in each of zombies.namespaces:
+#   kubectl create rolebinding blackwatch-zombies -n shop --clusterrole blackwatch-zombies --group blackwatch
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -50,10 +74,10 @@ rules:
   verbs: [list]
 - apiGroups: [apps]
   resources: [deployments/status, statefulsets/status, daemonsets/status]
-  verbs: [patch]
+  verbs: [patch, limited-write]
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [list]
 - apiGroups: [""]
   resources: [persistentvolumeclaims/status]
-  verbs: [patch]
+  verbs: [patch, limited-write]

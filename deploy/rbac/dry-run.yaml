@@ -35,9 +35,17 @@ spec:
   # The same subjects as in the ClusterRoleBinding below.
   - name: blackwatch
     expression: has(request.userInfo.groups) && 'blackwatch' in request.userInfo.groups
+  # The daemon has a few real writes to make. A role allows them with "limited-write" or "write", which only a policy reads.
+  variables:
+  - name: probeLease
+    expression: >-
+      request.resource.resource == 'leases' && [dyn(object), dyn(oldObject)].all(lease, lease == null ||
+      lease.metadata.name.startsWith('blackwatch-') && lease.spec.?holderIdentity.orValue('') == lease.metadata.name)
   validations:
-  # The daemon has a few real writes to make. A role allows them with the verb "write", which only this policy reads.
-  - expression: request.dryRun || authorizer.requestResource.check('write').allowed()
+  - expression: >-
+      request.dryRun ||
+      variables.probeLease && authorizer.requestResource.check('limited-write').allowed() ||
+      authorizer.requestResource.check('write').allowed()
     message: Blackwatch may send only dry runs here, unless a role grants it the verb "write"
     reason: Forbidden
 ---

@@ -7,7 +7,11 @@ import (
 )
 
 // Ours reports whether the policy is the one that ships with our roles, which asks for a grant as RBAC would.
-func (d PolicyDenial) Ours() bool { return strings.Contains(d.Message, `grants it the verb "write"`) }
+func (d PolicyDenial) Ours() bool { return isOurRefusal(d.Message) }
+
+func isOurRefusal(message string) bool {
+	return strings.Contains(message, `grants it the verb "write"`)
+}
 
 // Fault names the policy and its binding as what denies something, such as "node Leases".
 func (d PolicyDenial) Fault(what string) evidence.Fault {

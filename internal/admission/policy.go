@@ -81,6 +81,10 @@ func readPolicies(ctx context.Context, conn *kube.Connection) (bound []*boundPol
 	})
 	if err == nil && len(denying) > 0 {
 		_, err = kube.List(ctx, conn, kube.Query{Resource: kube.Policies}, func(p *registrationv1.ValidatingAdmissionPolicy) {
+			// Ours passes every dry run, and is asked about nobody else.
+			if len(p.Spec.Validations) == 1 && isOurRefusal(p.Spec.Validations[0].Message) {
+				return
+			}
 			for _, b := range denying {
 				if b.Spec.PolicyName == p.Name {
 					bound = append(bound, bind(p, b))

@@ -30,12 +30,27 @@ const (
 	Optional
 )
 
+// A Limit is what RBAC cannot say of a write. The admission policy that comes with the roles enforces it.
+type Limit int
+
+// The limits.
+const (
+	// NoLimit allows whatever RBAC does.
+	NoLimit Limit = iota
+	// DryRunOnly allows no real write, but to an object that another need names.
+	DryRunOnly
+	// LimitedWrite allows what the daemon does with that resource: it writes the Leases of its probes, deletes pods
+	// that are failing, and changes no metadata through /status.
+	LimitedWrite
+)
+
 // A Need is a permission that Who uses. With no Namespace it is for all, and with no Name for every object.
 type Need struct {
 	Who   string
 	In    config.Place
 	Use   Use
 	Verbs []string
+	Limit Limit
 
 	// Exactly one of these four says what it is about. [Need.Resolve] asks the cluster for the last two.
 	Resource kube.Resource
@@ -83,11 +98,16 @@ func Needs(spec config.Target) []Need {
 		t.dependent(d)
 	}
 	t.who, t.in = "remedies", config.InTarget
+	if spec.Discover == nil && spec.Internal != nil {
+		// To find a bypass that has outlived its time.
+		t.add(Optional, "list", Need{Resource: kube.MutatingWebhooks})
+		t.add(Optional, "list", Need{Resource: kube.ValidatingWebhooks})
+	}
 	if spec.Zombies != nil {
 		for _, namespace := range remedy.Scope(spec.Zombies) {
 			for _, resource := range remedy.Markable {
 				t.add(InOutage, "list", Need{Resource: resource, Namespace: namespace})
-				t.add(InOutage, "patch", Need{Resource: resource, Subresource: "status", Namespace: namespace})
+				t.add(InOutage, "patch", Need{Resource: resource, Subresource: "status", Namespace: namespace, Limit: LimitedWrite})
 			}
 		}
 	}
@@ -103,7 +123,8 @@ func Needs(spec config.Target) []Need {
 func ElectionNeeds(election *config.LeaderElection) []Need {
 	t := &table{who: "leaderElection"}
 	if election != nil {
-		t.add(Routine, "create", Need{Resource: kube.Leases, Namespace: election.Namespace}) // RBAC cannot confine this to a name
+		// RBAC cannot confine a create to a name. The policy can.
+		t.add(Routine, "create", Need{Resource: kube.Leases, Namespace: election.Namespace, Limit: DryRunOnly})
 		t.add(Routine, "get update", Need{Resource: kube.Leases, Namespace: election.Namespace, Name: election.Name})
 	}
 	return t.needs
@@ -142,13 +163,6 @@ func (t *table) probe(p config.Probe) {
 	}
 	// A fleet's probes do not inquire further.
 	inquires := t.spec.Discover == nil
-	watchRenewals := func() {
-		if inquires {
-			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem})
-			t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease})
-			t.add(Optional, "get", Need{URL: "/metrics"})
-		}
-	}
 	switch {
 	case p.APIServer != nil && inquires:
 		t.add(Optional, "get", Need{URL: "/readyz/*"})
@@ -163,15 +177,20 @@ func (t *table) probe(p config.Probe) {
 			t.add(InOutage, census.NodeProxy.Verb, Need{Resource: kube.Nodes, Subresource: census.NodeProxy.Subresource})
 		}
 	case p.ControllerLease != nil:
-		t.add(Routine, "get", Need{Resource: kube.Leases, Namespace: p.ControllerLease.Namespace, Name: p.ControllerLease.Name})
-		if !slices.ContainsFunc(t.spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil }) {
-			watchRenewals()
+		lease := Need{Resource: kube.Leases, Namespace: p.ControllerLease.Namespace, Name: p.ControllerLease.Name}
+		t.add(Routine, "get", lease)
+		if inquires || t.restartsWhenBlack(p) {
+			lease.Limit = DryRunOnly
+			t.add(Optional, "update", lease) // to try a silent controller's renewal
+			t.watchRenewals()
 		}
 	case p.LeaseRenewal != nil:
 		// Each instance names its own Lease, and clears those of departed ones.
-		t.add(Routine, "get create update", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace})
-		t.add(Optional, "list delete", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace})
-		watchRenewals()
+		t.add(Routine, "get create update", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace, Limit: LimitedWrite})
+		t.add(Optional, "list delete", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace, Limit: LimitedWrite})
+		if inquires {
+			t.watchRenewals()
+		}
 	case p.Webhooks != nil:
 		list("", kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs, kube.Namespaces, kube.EndpointSlices)
 		t.add(Routine, "get", Need{Resource: kube.Services})
@@ -193,12 +212,28 @@ func (t *table) probe(p config.Probe) {
 	}
 }
 
+// watchRenewals adds what tells one silent controller from a cause that silences them all.
+func (t *table) watchRenewals() {
+	for _, leader := range []string{"kube-controller-manager", "kube-scheduler"} {
+		t.add(Optional, "get", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem, Name: leader})
+	}
+	t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem})
+	t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease})
+	t.add(Optional, "get", Need{URL: "/metrics"})
+}
+
+func (t *table) restartsWhenBlack(p config.Probe) bool {
+	return slices.ContainsFunc(t.spec.Dependents, func(d config.Dependent) bool {
+		return d.Restart != nil && d.Restart.When == config.WhenBlack && slices.Contains(d.DependsOn, p.Name)
+	})
+}
+
 func (t *table) dependent(d config.Dependent) {
 	o := inventory.Dependent{Dependent: d}.Objects()
 	object := Need{Kind: metav1.TypeMeta{APIVersion: o.APIVersion, Kind: o.Kind}, Namespace: o.Namespace, Name: o.Name}
 	switch {
 	case d.Pods != nil:
-		t.add(InOutage, "list delete", Need{Resource: kube.Pods, Namespace: d.Pods.Namespace})
+		t.add(InOutage, "list delete", Need{Resource: kube.Pods, Namespace: d.Pods.Namespace, Limit: LimitedWrite})
 		return
 	case o.Kind == "":
 		return
@@ -216,8 +251,9 @@ func (t *table) dependent(d config.Dependent) {
 	case d.Workload == nil || d.Restart != nil:
 	case o.APIVersion == "apps/v1" && (o.Kind == "Deployment" || o.Kind == "StatefulSet"):
 		t.watch(object)
-		object.Name = "" // to find holds that the config no longer covers
-		t.add(Optional, "list", object)
+		t.add(Optional, "list", Need{Kind: object.Kind, Namespace: o.Namespace}) // to find holds that the config no longer covers
+		object.Subresource = "scale"
+		t.add(Optional, "patch", object) // to release it past a dead webhook
 	default:
 		object.Subresource = "scale"
 		t.add(InOutage, "get patch", object)

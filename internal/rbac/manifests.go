@@ -1,21 +1,16 @@
 package rbac
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 )
-
-// realWrite means nothing to RBAC. It tells the policy that a write which is no dry run is meant.
-const realWrite = "write"
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
@@ -31,20 +26,16 @@ func (p *Plan) Manifests(subject rbacv1.Subject) (string, error) {
 	}
 
 	var objects []runtime.Object
-	confined := slices.DeleteFunc(slices.Clone(p.dryRuns), func(g grant) bool { return !g.writes() })
-	if len(confined) > 0 {
+	if confined := p.confined(); len(confined) > 0 {
+		// Under another name it would stand beside an earlier release's policy, and not replace it.
 		objects = policy(name+".dry-run", subject, confined)
 	}
 	if len(p.dryRuns) > 0 {
 		objects = append(objects, role(name+".dry-run", "", subject, p.dryRuns)...)
 	}
 	byNamespace := map[string][]grant{}
-	for _, g := range p.grants {
+	for _, g := range slices.Concat(p.grants, p.policyGrants()) {
 		byNamespace[g.namespace] = append(byNamespace[g.namespace], g)
-		if g.writes() && slices.ContainsFunc(confined, func(c grant) bool { return c.group == g.group && c.resource == g.resource }) {
-			g.verb = realWrite
-			byNamespace[g.namespace] = append(byNamespace[g.namespace], g)
-		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		objects = append(objects, role(name, namespace, subject, byNamespace[namespace])...)
@@ -60,8 +51,6 @@ func (p *Plan) Manifests(subject rbacv1.Subject) (string, error) {
 	}
 	return text.String(), nil
 }
-
-func (g grant) writes() bool { return g.verb == "create" || g.verb == "update" || g.verb == "patch" }
 
 func objectMeta(name, namespace string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{"app.kubernetes.io/name": "blackwatch"}}
@@ -115,46 +104,4 @@ func rules(grants []grant) (rules []rbacv1.PolicyRule) {
 		}
 	}
 	return rules
-}
-
-// policy confines a subject to dry runs, which RBAC cannot tell from real writes.
-func policy(name string, subject rbacv1.Subject, confined []grant) []runtime.Object {
-	// It covers no more than is granted, since a webhooks probe tries each policy on what it covers.
-	operations := map[string]registrationv1.OperationType{"create": registrationv1.Create, "patch": registrationv1.Update}
-	var covered []registrationv1.NamedRuleWithOperations
-	for _, rule := range rules(confined) {
-		var match registrationv1.NamedRuleWithOperations
-		match.Rule = registrationv1.Rule{APIGroups: rule.APIGroups, APIVersions: []string{"*"}, Resources: rule.Resources}
-		for _, verb := range rule.Verbs {
-			match.Operations = append(match.Operations, operations[verb])
-		}
-		covered = append(covered, match)
-	}
-	who := fmt.Sprintf("request.userInfo.username == %q", subject.Name)
-	switch subject.Kind {
-	case rbacv1.GroupKind:
-		who = fmt.Sprintf("has(request.userInfo.groups) && %q in request.userInfo.groups", subject.Name)
-	case rbacv1.ServiceAccountKind:
-		who = fmt.Sprintf("request.userInfo.username == %q", "system:serviceaccount:"+subject.Namespace+":"+subject.Name)
-	}
-	version := registrationv1.SchemeGroupVersion.String()
-	return []runtime.Object{
-		&registrationv1.ValidatingAdmissionPolicy{
-			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingAdmissionPolicy"}, ObjectMeta: objectMeta(name, ""),
-			Spec: registrationv1.ValidatingAdmissionPolicySpec{
-				FailurePolicy:    new(registrationv1.Fail),
-				MatchConstraints: &registrationv1.MatchResources{ResourceRules: covered},
-				MatchConditions:  []registrationv1.MatchCondition{{Name: "blackwatch", Expression: who}},
-				Validations: []registrationv1.Validation{{
-					Expression: "request.dryRun || authorizer.requestResource.check('" + realWrite + "').allowed()",
-					Message:    `Blackwatch may send only dry runs here, unless a role grants it the verb "` + realWrite + `"`,
-					Reason:     new(metav1.StatusReasonForbidden),
-				}},
-			},
-		},
-		&registrationv1.ValidatingAdmissionPolicyBinding{
-			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: objectMeta(name, ""),
-			Spec: registrationv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: name, ValidationActions: []registrationv1.ValidationAction{registrationv1.Deny}},
-		},
-	}
 }

@@ -1,4 +1,4 @@
-// Package rbac turns a config's needs into the roles, bindings and dry-run policy of one cluster.
+// Package rbac turns a config's needs into the roles, bindings and admission policy of one cluster.
 package rbac
 
 import (
@@ -35,9 +35,11 @@ type Plan struct {
 	Notes []string
 
 	target string
-	// dryRuns are the grants that the policy confines.
+	// grants are what the config needs, and dryRuns what its webhooks probes do.
 	grants, dryRuns []grant
-	cluster         *kube.Connection
+	// writes are those of grants that change something, by how far the policy lets them.
+	writes  map[preflight.Limit][]grant
+	cluster *kube.Connection
 }
 
 // Options choose the cluster.
@@ -67,7 +69,10 @@ func New(ctx context.Context, cfg *config.Config, opts Options) (*Plan, error) {
 			home = nil
 		}
 	}
-	p := &Plan{target: opts.Target, cluster: kube.Connect(func() (*rest.Config, error) { return nil, errNoCluster }, kube.Options{})}
+	p := &Plan{
+		target: opts.Target, writes: map[preflight.Limit][]grant{},
+		cluster: kube.Connect(func() (*rest.Config, error) { return nil, errNoCluster }, kube.Options{}),
+	}
 	if way := opts.Ask(home); way != nil {
 		p.cluster = connect(*way)
 	}
@@ -137,7 +142,11 @@ func (p *Plan) add(ctx context.Context, need preflight.Need, discover *config.Di
 		}
 		for _, namespace := range namespaces {
 			for _, verb := range n.Verbs {
-				p.grants = append(p.grants, grant{namespace, n.Resource.Group, path.Join(n.Resource.Name, n.Subresource), n.Name, n.URL, verb})
+				g := grant{namespace, n.Resource.Group, path.Join(n.Resource.Name, n.Subresource), n.Name, n.URL, verb}
+				p.grants = append(p.grants, g)
+				if g.isWrite() {
+					p.writes[n.Limit] = append(p.writes[n.Limit], g)
+				}
 			}
 		}
 	}

@@ -43,14 +43,13 @@ const holdAutoscaler = `
   - {workload: {kind: Deployment, namespace: default, name: autoscaler}, dependsOn: [kubelets], scaleDown: {}, scaleUp: {}}
 `
 
-// installForWorkloads gives the daemon the package's further roles, and a target with these keys.
+// installForWorkloads gives the daemon a target with these keys, and the roles for it.
 func installForWorkloads(t *testing.T, c *cluster.Cluster, keys, more string) *daemon {
 	t.Helper()
 	d := installInDryRun(t, c)
-	d.node.Run(`export KUBECONFIG=/etc/kubernetes/admin.conf
-kubectl apply -f /usr/share/blackwatch/rbac/read.yaml -f /usr/share/blackwatch/rbac/act.yaml
-kubectl create rolebinding blackwatch-dependents --clusterrole blackwatch-dependents --group blackwatch`)
 	d.node.WriteFile(packagedConfig, harness.Config("%s\ntargets:\n- name: %s\n  internal: {kubeconfig: /etc/blackwatch/kubeconfig}%s", more, d.target, keys))
+	d.node.Run(`export KUBECONFIG=/etc/kubernetes/admin.conf
+blackwatch rbac --config /etc/blackwatch/config.yaml --group blackwatch | kubectl apply -f -`)
 	d.leaveDryRun()
 	return d
 }

@@ -19,11 +19,17 @@ import (
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
+// dependentsBinding lets the group that deploy/rbac binds hold the Deployment "web".
 const dependentsBinding = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: blackwatch}
+rules: [{apiGroups: [apps], resources: [deployments], resourceNames: [web], verbs: [get, list, watch, patch, write]}]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: blackwatch}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: blackwatch-dependents}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: blackwatch}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: blackwatch}]`
 
 // shippedIdentity returns the kubeconfig of a member of the group that deploy/rbac binds.

@@ -96,6 +96,7 @@ func (r helmRelease) grants() (lines []string) {
 
 func TestChartGrantsOnlyWhatTheConfigUses(t *testing.T) {
 	t.Parallel()
+	const listsWebhooks = ": list mutatingwebhookconfigurations,validatingwebhookconfigurations"
 	const weeder = `
 config:
   targets:
@@ -109,13 +110,14 @@ config:
 		want   []string
 	}{
 		"by default it cannot act": {"", []string{
-			": get /metrics", ": list apiservices", ": list certificatesigningrequests", ": list nodes",
-			"kube-node-lease: get namespaces", "kube-node-lease: list leases", "kube-system: get,list,create,update,delete,write leases",
+			": get /metrics", ": list apiservices", ": list certificatesigningrequests", ": list nodes", listsWebhooks,
+			"kube-node-lease: get namespaces", "kube-node-lease: list leases", "kube-system: get,list,create,update,delete,limited-write leases",
+			"kube-system: get leases kube-controller-manager,kube-scheduler", "kube-system: list leases",
 		}},
-		"discovery everywhere": {weeder, []string{": create events", ": list,delete pods", ": list,watch endpointslices"}},
+		"discovery everywhere": {weeder, []string{": list,delete,limited-write pods", ": list,watch endpointslices"}},
 		"a list of namespaces gets Roles": {weeder + "namespaces: [a, b]", []string{
-			"a: create events", "a: list,delete pods", "a: list,watch endpointslices",
-			"b: create events", "b: list,delete pods", "b: list,watch endpointslices",
+			"a: list,delete,limited-write pods", "a: list,watch endpointslices",
+			"b: list,delete,limited-write pods", "b: list,watch endpointslices",
 		}},
 		"another cluster needs only its Secret here": {`
 config:
@@ -137,8 +139,8 @@ config:
     - {annotation: {object: {apiVersion: v1, kind: Node, all: true}, key: a}, dependsOn: [up], scaleDown: {}, scaleUp: {}}
     - {field: {object: {apiVersion: batch/v1, kind: CronJob, namespace: a, name: b}, path: spec.suspend, value: true}, dependsOn: [up], scaleDown: {}, scaleUp: {}}
 `, []string{
-			": create events", ": get nodes/proxy", ": get,list,watch,patch,write nodes", ": list certificatesigningrequests", ": list nodes",
-			"a: create events", "a: get,list,watch,patch,write cronjobs", "kube-node-lease: get namespaces", "kube-node-lease: list leases",
+			listsWebhooks, ": get nodes/proxy", ": get,list,watch,patch,write nodes", ": list certificatesigningrequests", ": list nodes",
+			"a: create events", "a: get,list,watch,patch,write cronjobs b", "kube-node-lease: get namespaces", "kube-node-lease: list leases",
 		}},
 		"plurals, and no scale for a restart": {`
 config:
@@ -150,8 +152,8 @@ config:
     - {workload: {apiVersion: x.io/v1, kind: Prometheus, namespace: a, name: p}, dependsOn: [up], scaleDown: {}, scaleUp: {}}
     - {workload: {kind: DaemonSet, namespace: a, name: d}, dependsOn: [up], restart: {when: Recovered}}
 `, []string{
-			"a: create events", "a: get,list,watch,patch,write daemonsets", "a: get,list,watch,patch,write prometheuses",
-			"a: get,patch prometheuses/scale", "a: list pods", "a: list policies",
+			"a: create events", "a: get,list,watch,patch,write daemonsets d", "a: get,list,watch,patch,write prometheuses p",
+			"a: get,patch prometheuses/scale p", "a: list pods", "a: list policies", listsWebhooks,
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,15 +177,16 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"namespace: [a]":        "namespace",
 		"namespaces: all":       "namespaces",
 		"config: {targets: []}": "targets",
-		strings.Replace(probing, "webhooks", "webhook", 1):                         "'webhook' not allowed",
-		strings.Replace(probing, "webhooks: {}", "webhooks: ", 1):                  "probes/0/webhooks",
-		strings.Replace(probing, "{}}", "{}, nodes: {}}", 1):                       "probes/0",
-		strings.Replace(probing, "name: a, ", "", 1):                               "missing property 'name'",
-		strings.Replace(probing, "internal: {}", "interval: 30", 1):                "targets/0/interval",
-		strings.Replace(probing, "internal: {}", "interval: 1d", 1):                "targets/0/interval",
-		strings.Replace(probing, "webhooks: {}", "apiserver: {via: both}", 1):      "apiserver/via",
-		probing + `rbac: {dryRunRules: [{apiGroups: [""], resources: [secrets]}]}`: "secrets",
-		probing + `rbac: {dryRunRules: [{apiGroups: [apps], resources: ["*"]}]}`:   `"*"`,
+		strings.Replace(probing, "webhooks", "webhook", 1):                                "'webhook' not allowed",
+		strings.Replace(probing, "webhooks: {}", "webhooks: ", 1):                         "probes/0/webhooks",
+		strings.Replace(probing, "{}}", "{}, nodes: {}}", 1):                              "probes/0",
+		strings.Replace(probing, "name: a, ", "", 1):                                      "missing property 'name'",
+		strings.Replace(probing, "internal: {}", "interval: 30", 1):                       "targets/0/interval",
+		strings.Replace(probing, "internal: {}", "interval: 1d", 1):                       "targets/0/interval",
+		strings.Replace(probing, "webhooks: {}", "apiserver: {via: both}", 1):             "apiserver/via",
+		strings.Replace(probing, "}]}]}", "}], webhookBypass: {webhooks: [a.b.c]}}]}", 1): "set rbac.webhookConfigurations",
+		probing + `rbac: {dryRunRules: [{apiGroups: [""], resources: [secrets]}]}`:        "secrets",
+		probing + `rbac: {dryRunRules: [{apiGroups: [apps], resources: ["*"]}]}`:          `"*"`,
 	} {
 		if _, err := helmTemplate(t, "own", values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want one about %s", values, err, want)

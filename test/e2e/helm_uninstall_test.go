@@ -101,8 +101,8 @@ func TestChartHasAnUninstallHookOnlyIfItMayLeaveARecord(t *testing.T) {
 	const watches = "config: {targets: [{name: a, internal: {}, probes: [{name: p, leaseRenewal: {}}], %s}]}"
 	for values, want := range map[string]int{
 		holds: 1,
-		fmt.Sprintf(watches, "zombies: {dependsOn: [p]}"):                  1,
-		fmt.Sprintf(watches, "webhookBypass: {webhooks: [a.example.com]}"): 1,
+		fmt.Sprintf(watches, "zombies: {dependsOn: [p]}"):                                                           1,
+		fmt.Sprintf(watches, "webhookBypass: {webhooks: [a.example.com]}") + "\nrbac: {webhookConfigurations: [a]}": 1,
 		"{}":                   0,
 		holds + "dryRun: true": 0,
 		strings.Replace(holds, "scaleDown: {}, scaleUp: {}", "restart: {when: Recovered}", 1): 0,

@@ -104,6 +104,7 @@ func TestRBACNeedsOneSubjectAndSaysWhatItLeavesOut(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                       "exactly one of",
 		"--user a --group b":     "exactly one of",
+		"--group system:nodes":   "an identity of its own",
 		"--service-account a":    "NAMESPACE/NAME",
 		"--user a --target shot": "the config has: shoots, services",
 	} {

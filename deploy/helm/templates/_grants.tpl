@@ -2,7 +2,7 @@
 blackwatch.grants reads the config and returns the permissions that it needs in this cluster, as a YAML list of
 RBAC rules. Each has one more key, "in": the namespaces where it applies, or ["*"] for the whole cluster.
 
-The verb "write" means nothing to RBAC. It tells the policy in dry-run.yaml that a real write is meant.
+The verbs "limited-write" and "write" mean nothing to RBAC. They tell policy.yaml which real writes are meant.
 */}}
 {{- define "blackwatch.grants" -}}
 {{- $config := include "blackwatch.config" . | fromYaml }}
@@ -35,6 +35,11 @@ The verb "write" means nothing to RBAC. It tells the policy in dry-run.yaml that
 {{- if eq $namespace "{namespace}" }}{{ toJson $t.found }}
 {{- else if contains "{" $namespace }}["*"]
 {{- else }}{{ toJson (list $namespace) }}{{ end -}}
+{{- end -}}
+
+{{/* Given a name as the config writes it: the end of a rule that confines it to that object, if it is one object. */}}
+{{- define "blackwatch.names" -}}
+{{- if and . (not (contains "{" (toString .))) }}, resourceNames: [{{ quote . }}]{{ end -}}
 {{- end -}}
 
 {{/* Given a target and something with apiVersion and kind: its group and its resource, as a YAML map. */}}
@@ -85,15 +90,15 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- if or (hasKey . "nodeLeases") (hasKey . "nodes") }}
 - {in: ["*"], apiGroups: [""], resources: [nodes], verbs: [list]}
 {{- end }}
-{{- with .controllerLease }}
-- {in: [{{ .namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [{{ .name | quote }}]}
-- {in: [kube-system], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+{{- with .controllerLease }}{{/* Without "write", its renewal can only be tried as a dry run. */}}
+- {in: [{{ .namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: [{{ .name | quote }}]}
 {{- end }}
 {{- if hasKey . "leaseRenewal" }}
-- {in: [{{ (.leaseRenewal | default dict).namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete, write]}
+- {in: [{{ (.leaseRenewal | default dict).namespace | default "kube-system" | quote }}], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete, limited-write]}
 {{- end }}
 {{- if or (hasKey . "leaseRenewal") (hasKey . "controllerLease") }}
-- {in: [kube-node-lease], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+- {in: [kube-system], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get], resourceNames: [kube-controller-manager, kube-scheduler]}
+- {in: [kube-system, kube-node-lease], apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {in: ["*"], nonResourceURLs: [/metrics], verbs: [get]}
 {{- end }}
 {{- if hasKey . "tunnel" }}
@@ -132,19 +137,24 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- define "blackwatch.grants.dependent" -}}
 {{- $t := index . 0 }}
 {{- $dependent := index . 1 }}
-{{- with $subject := or $dependent.workload $dependent.pods ($dependent.annotation | default $dependent.field | default dict).object }}
+{{- with $dependent.pods }}
+- {in: {{ include "blackwatch.in" (list $t .namespace "*") }}, apiGroups: [""], resources: [pods], verbs: [list, delete, limited-write]}
+{{- end }}
+{{- with $subject := or $dependent.workload ($dependent.annotation | default $dependent.field | default dict).object }}
 {{- $in := include "blackwatch.in" (list $t $subject.namespace "*") }}
-- {in: {{ $in }}, apiGroups: [""], resources: [events], verbs: [create]}
-{{- if $dependent.pods }}
-- {in: {{ $in }}, apiGroups: [""], resources: [pods], verbs: [list, delete]}
-{{- else }}
 {{- $resource := include "blackwatch.resource" (list $t $subject) | fromYaml }}
-- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [get, list, watch, patch, write]}
+{{- $names := include "blackwatch.names" $subject.name }}
+- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [get, list, watch, patch, write]{{ $names }}}
+{{- if $subject.name }}
+- {in: {{ include "blackwatch.in" (list $t $subject.namespace "default") }}, apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
 {{- if $dependent.workload }}
 - {in: {{ $in }}, apiGroups: [""], resources: [pods], verbs: [list]}
 {{- end }}
 {{- if and $dependent.workload (not $dependent.restart) }}
-- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ printf "%s/scale" $resource.name | quote }}], verbs: [get, patch]}
+- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ printf "%s/scale" $resource.name | quote }}], verbs: [get, patch]{{ $names }}}
+{{- if eq $resource.group "apps" }}{{/* To find holds that the config no longer covers. */}}
+- {in: {{ $in }}, apiGroups: [apps], resources: [{{ quote $resource.name }}], verbs: [list]}
 {{- end }}
 {{- end }}
 {{- end }}
@@ -154,20 +164,43 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- with .spec.zombies }}
 {{- $in := .namespaces | default (list "*") | toJson }}
 - {in: {{ $in }}, apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [list]}
-- {in: {{ $in }}, apiGroups: [apps], resources: [deployments/status, daemonsets/status, statefulsets/status], verbs: [patch]}
+- {in: {{ $in }}, apiGroups: [apps], resources: [deployments/status, daemonsets/status, statefulsets/status], verbs: [patch, limited-write]}
 - {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
-- {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+- {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch, limited-write]}
 {{- end }}
-{{- if (.spec.webhookBypass | default dict).webhooks }}
+{{- $bypasses := (.spec.webhookBypass | default dict).webhooks }}
+{{- if or $bypasses (not .spec.discover) }}{{/* Any daemon looks for a bypass that has outlived its time. */}}
 - {in: ["*"], apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+{{- end }}
+{{- if $bypasses }}
+{{- if not .values.rbac.webhookConfigurations }}
+  {{- fail (printf "target %v may bypass %s: set rbac.webhookConfigurations to the names of the configurations that have those webhooks, as `kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations` lists them" .spec.name (join ", " $bypasses)) }}
+{{- end }}
 - in: ["*"]
   apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [patch]
-  {{- with .values.rbac.webhookConfigurations }}
-  resourceNames: {{ toJson . }}
+  resourceNames: {{ toJson .values.rbac.webhookConfigurations }}
+{{- end }}
+{{- end -}}
+
+{{/* rbac.dryRunRules, as a YAML list. It is empty unless a webhooks probe looks at this cluster. */}}
+{{- define "blackwatch.dryRunRules" -}}
+{{- $rules := list }}
+{{- range $target := .Values.config.targets }}
+  {{- $internal := $target.internal | default dict }}
+  {{- range $target.probes }}
+    {{- if and (hasKey . "webhooks") (not (or $internal.kubeconfig $internal.secret)) }}{{ $rules = $.Values.rbac.dryRunRules }}{{ end }}
   {{- end }}
 {{- end }}
+{{- range $rules }}
+  {{- range concat .apiGroups .resources }}
+    {{- if or (contains "*" .) (has . (list "secrets" "admissionregistration.k8s.io")) }}
+      {{- fail (printf "rbac.dryRunRules may not have %q: no policy can confine it, or a dry run would disclose it" .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toYaml $rules }}
 {{- end -}}
 
 {{/* A role and its binding. Given the root, the name, the namespace ("*" for the whole cluster) and the rules. */}}
