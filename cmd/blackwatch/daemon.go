@@ -33,12 +33,14 @@ const (
 type daemonOptions struct {
 	Config *config.Config
 	// File is reloaded, unless its path is empty.
-	File     configFile
-	Listen   []string
-	Pprof    string
-	StateDir string
-	DryRun   bool
-	Log      *logrus.Logger
+	File   configFile
+	Listen []string
+	Pprof  string
+	// LocalReport leaves only health and metrics open on an address that is not loopback.
+	LocalReport bool
+	StateDir    string
+	DryRun      bool
+	Log         *logrus.Logger
 }
 
 // serve runs the daemon until ctx ends.
@@ -74,7 +76,7 @@ func serve(ctx context.Context, opts daemonOptions) error {
 	}
 	delete(handlers, "")
 	for address, handler := range handlers {
-		server, err := listen(ctx, address, handler, opts.Log)
+		server, err := opts.listen(ctx, address, handler)
 		if err != nil {
 			return err
 		}
@@ -117,20 +119,28 @@ func (opts daemonOptions) usable(cfg *config.Config) error {
 	return nil
 }
 
-func listen(ctx context.Context, address string, handler http.Handler, log logrus.FieldLogger) (*http.Server, error) {
+func (opts daemonOptions) listen(ctx context.Context, address string, handler http.Handler) (*http.Server, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address, or stop what is using it", err)
 	}
-	log.WithField("address", listener.Addr().String()).Info("listening")
+	switch bound, _ := listener.Addr().(*net.TCPAddr); {
+	case bound.IP.IsLoopback():
+		handler = report.LocalOnly(handler, address)
+	case opts.LocalReport:
+		handler = report.LocalOnly(handler, address, report.MonitoringPaths...)
+	}
+	opts.Log.WithField("address", listener.Addr().String()).Info("listening")
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ConnState: limitClients()}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.WithError(err).Error("no longer listening on " + address)
+			opts.Log.WithError(err).Error("no longer listening on " + address)
 		}
 	}()
 	return server, nil
 }
+
+const localReportUsage = "serve only /metrics, /healthz and /readyz to the network, and the rest only over loopback"
 
 func profiles() http.Handler {
 	mux := http.NewServeMux()

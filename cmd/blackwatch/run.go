@@ -38,6 +38,7 @@ func newRunCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&opts.File.path, "config", "", "the config file")
 	flags.StringVar(&listen, "listen", "127.0.0.1:9643", "where to serve /, /status, /history, /metrics, /healthz and /readyz")
+	flags.BoolVar(&opts.LocalReport, "local-report", false, localReportUsage)
 	flags.StringVar(&opts.StateDir, "state-dir", "", "where to keep holds on this host and restart budgets")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "write nothing, and report what would have been done")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")

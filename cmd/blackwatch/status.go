@@ -80,6 +80,9 @@ func fetch[T report.Document | report.History](ctx context.Context, address, rou
 			base.Host, report.Text(kube.Describe(err)))
 	}
 	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode == http.StatusForbidden {
+		return d, fmt.Errorf("%s refuses to serve /%s here: ask at 127.0.0.1 where the daemon runs, as with kubectl exec or kubectl port-forward", base.Host, route)
+	}
 	if resp.StatusCode != http.StatusOK {
 		return d, fmt.Errorf("%s answered /%s with HTTP %d: check that --address is Blackwatch's", base.Host, route, resp.StatusCode)
 	}

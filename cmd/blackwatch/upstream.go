@@ -35,7 +35,7 @@ type upstreamFlags struct {
 	election               config.LeaderElection
 	metrics, health, pprof string
 	encoder, level         string
-	dryRun                 bool
+	dryRun, localReport    bool
 }
 
 func (u upstreamCommand) cobra() *cobra.Command {
@@ -75,6 +75,7 @@ func (f *upstreamFlags) define(name string) *flag.FlagSet {
 	set.StringVar(&f.metrics, "metrics-bind-addr", ":9643", "where to serve /metrics, /status and the status page; 0 for nowhere")
 	set.StringVar(&f.health, "health-bind-addr", ":9644", "where to serve /healthz and /readyz; 0 for nowhere")
 	set.StringVar(&f.pprof, "pprof-bind-addr", ":8081", "where to serve /debug/pprof; 0 for nowhere")
+	set.BoolVar(&f.localReport, "local-report", true, localReportUsage)
 
 	set.BoolVar(&f.elect, "enable-leader-election", false, "act only while holding the leader Lease")
 	set.StringVar(&f.election.Namespace, "leader-election-namespace", "garden", "the namespace of the leader Lease")
@@ -103,7 +104,9 @@ func (u upstreamCommand) run(ctx context.Context, flags upstreamFlags) error {
 		return err
 	}
 	addresses := []string{bindAddress(flags.metrics), bindAddress(flags.health)}
-	return serve(ctx, daemonOptions{Config: cfg, Listen: addresses, Pprof: bindAddress(flags.pprof), DryRun: flags.dryRun, Log: log})
+	return serve(ctx, daemonOptions{
+		Config: cfg, Listen: addresses, Pprof: bindAddress(flags.pprof), LocalReport: flags.localReport, DryRun: flags.dryRun, Log: log,
+	})
 }
 
 func (u upstreamCommand) load(flags upstreamFlags) (*config.Config, error) {

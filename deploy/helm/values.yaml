@@ -53,6 +53,8 @@ podDisruptionBudget:
 
 service:
   port: 9643
+  # Serve the page, /status and /history to every pod, with no authentication. Health and metrics always are.
+  openReport: false
 
 # These two need the Prometheus operator's CRDs.
 serviceMonitor:

@@ -26,7 +26,7 @@ func TestChartRunsTheImageThroughAHoldAndAChangeOfLeader(t *testing.T) {
 	waitPods(t, c, "app=autoscaler", 2, podIsReady)
 
 	helm := exec.CommandContext(t.Context(), "helm", "install", "blackwatch", harness.RepoPath(t, "deploy/helm"), "--kubeconfig", c.Kubeconfig,
-		"--namespace=blackwatch", "--set=image.tag=0.0.0", "--values=-", "--wait")
+		"--namespace=blackwatch", "--set=image.tag=0.0.0,service.openReport=true", "--values=-", "--wait")
 	helm.Stdin = strings.NewReader("config:\n  targets:\n  - name: cluster\n    internal: {}" + strings.ReplaceAll(holdAutoscaler, "\n", "\n  "))
 	if output, err := helm.CombinedOutput(); err != nil {
 		t.Fatalf("helm install: %v\n%s", err, output)

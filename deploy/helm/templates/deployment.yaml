@@ -26,6 +26,9 @@ spec:
         - --config=/etc/blackwatch/config.yaml
         - --state-dir=/var/lib/blackwatch
         - --listen=:9643
+        {{- if not .Values.service.openReport }}
+        - --local-report
+        {{- end }}
         {{- if .Values.dryRun }}
         - --dry-run
         {{- end }}

@@ -3,7 +3,7 @@ kind: Service
 metadata:
   {{- include "blackwatch.metadata" . | nindent 2 }}
 spec:
-  # The status is wanted most when pods have been marked not ready.
+  # Metrics are wanted most when pods have been marked not ready.
   publishNotReadyAddresses: true
   selector:
     {{- include "blackwatch.selector" . | nindent 4 }}
