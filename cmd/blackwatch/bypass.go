@@ -12,6 +12,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/bypass"
 	"github.com/blackwatch-dev/blackwatch/internal/check"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 )
 
@@ -27,7 +28,8 @@ func newBypassCommand() *cobra.Command {
 		Long: `Let the control plane past a dead webhook, for as long as this command runs.
 
 Meanwhile the webhook neither checks nor changes what controllers, kubelets and the ServiceAccounts of kube-system write.
-The bypass is removed when the webhook answers again, when the time is over, or on an interrupt.`,
+The bypass is removed when the webhook answers again, when the time is over, or on an interrupt.
+A removal that fails is retried until it works, or until a second interrupt.`,
 		Example: "  blackwatch bypass validate.policy.example.com --for 10m",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
@@ -35,6 +37,8 @@ The bypass is removed when the webhook answers again, when the time is over, or 
 				return errors.New("name a webhook: `blackwatch check` names those that are dead")
 			case opts.For <= 0:
 				return errors.New("--for is not positive: give a time such as 30m")
+			case opts.For > policy.LongestBypass:
+				return errors.New("--for is over 24h, the longest that a bypass lasts")
 			}
 			if opts.Connection, err = cluster.Connection(); err != nil {
 				return err

@@ -117,6 +117,23 @@ tests:
         runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
   - {eval_time: 2m, alertname: BlackwatchWebhookBypassed, exp_alerts: []}
 
+- name: A bypass has expired
+  interval: 1m
+  input_series:
+  - series: 'blackwatch_webhook_bypass_expired{instance="a", job="blackwatch", target="prod", webhook="policy.example.com"}'
+    values: 1 1 0
+  alert_rule_test:
+  - {eval_time: 0m, alertname: BlackwatchBypassExpired, exp_alerts: []}
+  - eval_time: 1m
+    alertname: BlackwatchBypassExpired
+    exp_alerts:
+    - exp_labels: {instance: a, job: blackwatch, severity: critical, target: prod, webhook: policy.example.com}
+      exp_annotations:
+        summary: "prod: the bypass of webhook policy.example.com has expired, and is still in force"
+        description: "`blackwatch bypass policy.example.com --undo` removes it."
+        runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
+  - {eval_time: 2m, alertname: BlackwatchBypassExpired, exp_alerts: []}
+
 - name: Faults of the daemon itself
   interval: 1m
   input_series:

@@ -32,16 +32,25 @@ func (e *knowledge) vague() bool { return !e.settled() || e.Health == Broken && 
 func (r *round) inferFromCounters(before, after counters) {
 	for _, h := range r.hooks {
 		known, seen := r.known[h], after.since(before, h)
-		namesake := slices.ContainsFunc(r.hooks, func(other *Hook) bool { return other != h && other.Name == h.Name && other.Phase == h.Phase })
 		switch {
-		case known.settled() || namesake:
+		case known.settled():
+		case r.sharesCounters(h):
+			r.inferFromSharedCounters(h, seen)
 		case seen.answered > 0 && seen.answered >= seen.failed:
 			known.Health = Alive
 		// Black leads to action, so a webhook that fails closed and answered anyone is not blamed on a count alone.
 		case seen.failed > 0 && (h.FailOpen || seen.answered == 0):
-			known.Health, known.Fault, known.Detail = Broken, Failing, "the apiserver's metrics count failed calls"
+			known.blameByCount()
 		}
 	}
+}
+
+// blameByCount keeps what a reply has said of the fault.
+func (e *knowledge) blameByCount() {
+	if e.Health != Broken {
+		e.Fault, e.Detail = Failing, "the apiserver's metrics count failed calls"
+	}
+	e.Health, e.Unsure = Broken, false
 }
 
 // repeat sends again the requests that a validating webhook stopped at once. The reply names whichever of them failed
@@ -110,7 +119,7 @@ func (r *round) inferFromService(ctx context.Context, h *Hook) {
 func (r *round) inferFromSiblings(h *Hook) {
 	for _, other := range r.hooks {
 		seen := r.known[other]
-		if r.known[h].vague() && seen.Health == Broken && h.sameListener(other) &&
+		if r.known[h].vague() && seen.Health == Broken && !seen.Unsure && h.sameListener(other) &&
 			(slices.Contains([]Fault{Refused, NoService, NoEndpoints, NoTunnel}, seen.Fault) || seen.Fault == BadTLS && bytes.Equal(h.client.CABundle, other.client.CABundle)) {
 			r.inferBroken(h, seen.Fault, seen.Detail)
 		}
@@ -121,7 +130,7 @@ func (r *round) inferFromSiblings(h *Hook) {
 func (r *round) inferBroken(h *Hook, fault Fault, detail string) {
 	known := r.known[h]
 	known.Idle = known.Health != Broken && !r.inUse(h)
-	known.Health, known.Fault, known.Detail = Broken, fault, detail
+	known.Health, known.Fault, known.Detail, known.Unsure = Broken, fault, detail, false
 }
 
 // inferFromLatency finds the webhook behind a reply that took a whole timeout.

@@ -46,7 +46,7 @@ type knowledge struct {
 	hiddenBy *Hook
 }
 
-func (e *knowledge) settled() bool { return e.Health == Alive || e.Health == Broken }
+func (e *knowledge) settled() bool { return e.Health == Alive || e.Health == Broken && !e.Unsure }
 
 // pursue sends requests until one shows how h fares, or there are no more worth sending.
 func (r *round) pursue(ctx context.Context, h *Hook) {
@@ -162,8 +162,10 @@ func (r *round) record(e exchange) {
 	case stopper.Phase == Conversion && e.verb == create && fault == BadReply && !garbled(cause):
 		// It may be right to refuse an object that we made up. Real ones are tried next.
 		known.Detail = "it would not convert our sample: " + cause
-	default:
+	case stopper.Phase == Conversion:
 		known.Health, known.Fault, known.Detail = Broken, fault, cause
+	default:
+		r.blame(r.candidates(e, stopper.Name), fault, cause)
 	}
 }
 
@@ -176,15 +178,8 @@ func (r *round) stopper(e exchange) (stopper *Hook, named bool) {
 	if _, ok := conversionFailure(e.err); ok {
 		return r.definitions[e.resource.Resource.String()].conversion, true
 	}
-	// Names are unique only within a configuration, so take the first that the request is likeliest to have reached.
-	best := never
-	for _, h := range r.hooks {
-		if h.Name != name || h.Phase == Conversion || failed && h.FailOpen {
-			continue
-		}
-		if reach := h.reach(e.attributes); stopper == nil || reach > best {
-			stopper, best = h, reach
-		}
+	if candidates := r.candidates(e, name); len(candidates) > 0 {
+		stopper = candidates[0]
 	}
 	return stopper, named || failed
 }
@@ -239,7 +234,7 @@ func (r *round) obstructed(h *Hook, route attributes) bool {
 	defer r.mu.Unlock()
 	for _, other := range r.hooks {
 		known := r.known[other]
-		if known.Health != Broken || other.reach(route) != surely {
+		if known.Health != Broken || known.Unsure || other.reach(route) != surely {
 			continue
 		}
 		// Validating webhooks are called together, so a request is still of use when one of them fails at once.

@@ -43,6 +43,8 @@ type Finding struct {
 	Fault  Fault // if Broken
 	// Detail says how it is broken, or why it was not exercised. It may quote the cluster.
 	Detail string
+	// Unsure is set if it is Broken only in that a call failed under its name, which other webhooks have too.
+	Unsure bool
 	// Idle is set if it is Broken, but nothing is known to need it.
 	Idle bool
 	// Scope is what passes through it, if it is Broken.
@@ -130,6 +132,9 @@ func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) {
 	r.inferFromLatency()
 	for _, h := range wanted {
 		r.inferFromSiblings(h)
+	}
+	r.settleNamesakes()
+	for _, h := range wanted {
 		f := r.known[h].conclude(noCounters)
 		f.Risk, f.CAExpires = r.risk(ctx, h), expiry.OfBundle(h.client.CABundle)
 		if f.Health == Broken || f.Health == Suspect {

@@ -28,6 +28,8 @@ const (
 	interval = 2 * time.Second
 	// answersNeeded keeps a backend that is crashing from ending the bypass with one answer.
 	answersNeeded = 2
+	// retryPause is between attempts to remove the bypass.
+	retryPause = time.Second
 	// renewalLease is only ever written by dry runs.
 	renewalLease = "blackwatch-bypass"
 )
@@ -56,6 +58,8 @@ type session struct {
 	// added has the webhooks whose bypass we made, and have not told the end of.
 	added   sets.Set[string]
 	removed bool
+	// calledFor is set once a webhook has been seen dead. From then on there may be a bypass that we have not heard of.
+	calledFor bool
 }
 
 func newSession(ctx context.Context, opts Options) (*session, error) {
@@ -79,12 +83,13 @@ func newSession(ctx context.Context, opts Options) (*session, error) {
 	machine, _ := os.Hostname()
 	s.remedies = remedy.New(remedy.Options{
 		Spec: s.target, Cluster: s.cluster, Instance: "blackwatch bypass on " + machine, RenewalLease: renewalLease, Notify: s.note,
+		ListedOnly: true,
 	})
 	return s, nil
 }
 
 // Keep bypasses those of the webhooks that are dead, until they answer, the time is over or ctx ends.
-// It then removes what it added.
+// It then removes what it added, however long that takes.
 func Keep(ctx context.Context, opts Options) error {
 	s, err := newSession(ctx, opts)
 	if err != nil {
@@ -106,7 +111,7 @@ func Keep(ctx context.Context, opts Options) error {
 	case !errors.Is(ending, errAnswers) && !errors.Is(ending, errExpired):
 		failure = ending
 	}
-	if err := s.leave(context.WithoutCancel(ctx), ending); err != nil {
+	if err := s.leave(ctx, ending); err != nil {
 		return errors.Join(failure, fmt.Errorf("%w\nthe bypass may still be in force: run this command again with --undo", err))
 	}
 	return failure
@@ -151,11 +156,11 @@ func (s *session) watch(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		s.remedies.Observe(verdicts, "")
-
 		blocked := slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool {
 			return v.State == probe.Black && slices.ContainsFunc(v.Culprits, func(name string) bool { return slices.Contains(s.Webhooks, name) })
 		})
+		s.calledFor = s.calledFor || blocked
+		s.remedies.Observe(verdicts, "")
 		switch seen := verdicts[0]; {
 		case blocked, !first && len(s.inForce()) > 0:
 		case seen.State == probe.Up:
@@ -204,7 +209,7 @@ func (s *session) leave(ctx context.Context, why error) error {
 	s.mu.Lock()
 	s.ending = why.Error()
 	s.mu.Unlock()
-	if err := s.remedies.Leave(ctx, config.Target{}); err != nil {
+	if err := s.remove(ctx); err != nil {
 		return err
 	}
 	// The remedy may have been removing one just as it was stopped, and so not have heard the reply.
@@ -216,6 +221,25 @@ func (s *session) leave(ctx context.Context, why error) error {
 		s.Tell("the webhook answers, so there is nothing to bypass")
 	}
 	return nil
+}
+
+// remove outlasts ctx, which the first interrupt ends. The second ends the process.
+func (s *session) remove(ctx context.Context) error {
+	var said loop.Once
+	for {
+		err := s.remedies.Leave(context.WithoutCancel(ctx), config.Target{})
+		if err == nil || !s.calledFor {
+			return err
+		}
+		toGiveUp := "interrupt twice"
+		if ctx.Err() != nil {
+			toGiveUp = "interrupt again"
+		}
+		if said.News("retry", toGiveUp) {
+			s.Tell(fmt.Sprintf("%v. The bypass may still be in force, so trying again until it is gone. To give up, %s, and later run this command with --undo", err, toGiveUp))
+		}
+		time.Sleep(retryPause)
+	}
 }
 
 // note takes the remedy's actions.

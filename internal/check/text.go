@@ -120,6 +120,9 @@ func (p *page) finding(f findings.Finding, first bool) {
 	p.paragraph(span{stateStyles[f.State], label}, span{bold, f.Story()})
 	if p.terse && !first {
 		p.command("look:", f.Look)
+		if f.Repair == "" { // it is a change of ours
+			p.command("undo:", f.Undo)
+		}
 		return
 	}
 
@@ -186,6 +189,9 @@ func summary(target report.Target) string {
 		if n := probes[state]; n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, state))
 		}
+	}
+	if len(target.Bypasses) > 0 {
+		counts = append(counts, evidence.Count(len(target.Bypasses), "webhook")+" bypassed")
 	}
 	if len(target.CannotAct) > 0 {
 		counts = append(counts, "cannot act")

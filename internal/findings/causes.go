@@ -82,6 +82,9 @@ func gather(in Input) (nodes []*node) {
 			}})
 		}
 	}
+	for _, bypass := range in.Bypasses {
+		add(&node{Fault: bypass})
+	}
 	for _, h := range in.Holds {
 		held := &node{heldFor: h.DependsOn, Fault: evidence.Fault{
 			Subject: evidence.Subject{Kind: evidence.Hold, Name: h.Name}, Reason: ReasonHeld, Degraded: true, Since: h.Since,

@@ -22,7 +22,7 @@ type Finding struct {
 	Reason  string      `json:"reason"`
 	Subject string      `json:"subject"`
 	Summary string      `json:"summary"`
-	// Probe saw it, and is of that Kind. A hold has neither.
+	// Probe saw it, and is of that Kind. A hold or a bypass has neither.
 	Probe string    `json:"probe,omitempty"`
 	Kind  string    `json:"kind,omitempty"`
 	Since time.Time `json:"since,omitzero"`
@@ -86,6 +86,8 @@ type Hold struct {
 type Input struct {
 	Observations []Observation
 	Holds        []Hold
+	// Bypasses are those in force, whoever made them.
+	Bypasses []evidence.Fault
 	// Paused is set while nobody expects the probes to see.
 	Paused bool
 	// ClusterFlags make a command go to this cluster, such as --context=prod.

@@ -42,6 +42,8 @@ const (
 	heldAfter     = 30 * time.Minute
 	// holdingAfter is short, since a hold is made with a quarter of the node grace period left.
 	holdingAfter = 10 * time.Second
+	// expiredAfter gives whoever may remove a bypass the time to do so.
+	expiredAfter = 15 * time.Second
 	// settle outlasts a rollout of new permissions or a config file caught half written.
 	settle = 5 * time.Minute
 )
@@ -57,6 +59,7 @@ var rules = []rule{
 	{"BlackwatchHoldUndone", critical, 0, eachTarget(undone)},
 	{"BlackwatchHeldTooLong", critical, 0, heldTooLong},
 	{"BlackwatchWebhookBypassed", warning, 0, eachTarget(bypassed)},
+	{"BlackwatchBypassExpired", critical, expiredAfter, eachTarget(bypassExpired)},
 	{"BlackwatchCertificateExpiring", warning, 0, expiring},
 	{"BlackwatchConfigRefused", warning, settle, configRefused},
 	{"BlackwatchProblem", critical, settle, problems},
@@ -152,6 +155,16 @@ func bypassed(t report.Target) (all []match) {
 	for _, b := range t.Bypasses {
 		if b.Active {
 			all = append(all, about(t, "webhook "+b.Webhook+" is being bypassed", b.Message, "webhook", b.Webhook))
+		}
+	}
+	return all
+}
+
+func bypassExpired(t report.Target) (all []match) {
+	for _, b := range t.Bypasses {
+		if b.Expired {
+			description := "`blackwatch bypass " + b.Webhook + " --undo` removes it: " + b.Message
+			all = append(all, about(t, "the bypass of webhook "+b.Webhook+" has expired, and is still in force", description, "webhook", b.Webhook))
 		}
 	}
 	return all

@@ -117,6 +117,7 @@ func history(minutes int) (all []report.Document) {
 			target.Dependents = []report.Dependent{{Name: "d", State: either(name+"failed", 4, "Failed", either(name+"holding", 4, "Holding", "Held")), HeldSince: since[name+"held"]}}
 			target.Dependents[0].Undone = minute % 50 / 10
 			target.Bypasses = []report.Bypass{{Webhook: "w", Active: wrong(name+"bypass", 10)}}
+			target.Bypasses[0].Expired = target.Bypasses[0].Active && minute%10 > 5
 			target.Diagnose()
 			d.Targets = append(d.Targets, target)
 		}

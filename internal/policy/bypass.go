@@ -6,8 +6,16 @@ import (
 	"time"
 )
 
-// mostReverts is how often a webhook's owner may take our entry out before we stop putting it back.
-const mostReverts = 3
+const (
+	// mostReverts is how often a webhook's owner may take our entry out before we stop putting it back.
+	mostReverts = 3
+	// LongestBypass ends a bypass whatever its record says, so that a made-up end cannot keep one for ever.
+	LongestBypass = 24 * time.Hour
+	// unrecordedLife is how long an entry with no readable record stays. A maker that runs mends the record sooner.
+	unrecordedLife = time.Minute
+	// makersHeadStart lets a maker that runs end its own bypass, and record why.
+	makersHeadStart = 5 * time.Second
+)
 
 // A BypassEnding is why a bypass stopped while its webhook was still dead.
 type BypassEnding string
@@ -38,6 +46,14 @@ type BypassRecord struct {
 	OffUntil time.Time `json:"offUntil,omitzero"`
 }
 
+// Readable reports whether the record has a start and an end that can be believed. Clocks may be far apart.
+func (r BypassRecord) Readable(now time.Time) bool {
+	return !r.Since.IsZero() && !r.Expires.IsZero() && r.Since.Before(now.Add(LongestBypass))
+}
+
+// End is when a readable record says that its bypass is over.
+func (r BypassRecord) End() time.Time { return r.Since.Add(min(r.Expires.Sub(r.Since), LongestBypass)) }
+
 // Bypass is all that we have left on one webhook.
 type Bypass struct {
 	Entry bool
@@ -61,30 +77,37 @@ type WebhookOutage struct {
 	reverts int
 	// Doubt is set when another instance's bypass has gone. It may have seen the recovery before our probes have.
 	Doubt bool
+	// unrecordedSince is when we first saw the entry without a readable record.
+	unrecordedSince time.Time
 }
 
 // Note takes in what the cluster has now.
-func (o *WebhookOutage) Note(have Bypass, instance string) {
+func (o *WebhookOutage) Note(have Bypass, instance string, now time.Time) {
 	switch {
-	case !have.OffUntil.IsZero():
+	case !have.OffUntil.IsZero() && !have.Entry:
 		*o = WebhookOutage{}
 	case o.Last.Entry && !have.Entry && have.Ended == "":
 		o.reverts++
 		o.Doubt = o.Last.Owner != instance
 	}
 	o.Last.Entry = have.Entry
-	if !have.Since.IsZero() {
+	if have.Readable(now) {
 		o.Last.BypassRecord = have.BypassRecord
+	}
+	if have.Entry && !have.Readable(now) {
+		o.unrecordedSince = cmp.Or(o.unrecordedSince, now)
+	} else {
+		o.unrecordedSince = time.Time{}
 	}
 }
 
 // Wrote takes in a plan that was carried out.
-func (o *WebhookOutage) Wrote(p BypassPlan, instance string) {
+func (o *WebhookOutage) Wrote(p BypassPlan, instance string, now time.Time) {
 	if p.Closes {
 		*o = WebhookOutage{}
 	}
 	o.Last.Entry = p.Entry // our own removal is no revert
-	o.Note(p.Bypass, instance)
+	o.Note(p.Bypass, instance, now)
 }
 
 // Open reports whether a recovery would change anything.
@@ -101,6 +124,8 @@ type WebhookSituation struct {
 	Witness string
 	// WitnessIsOld is set if that probe is overdue. A look that outwaits webhooks can also hide a pause of the daemon.
 	WitnessIsOld bool
+	// Unproven says why it is not known whether the witness means this webhook, or another of its name.
+	Unproven string
 	// AnsweringSince is when dry runs began to get through the webhook again, or zero.
 	AnsweringSince time.Time
 	// Blind is set while every probe is Unknown.
@@ -111,21 +136,29 @@ type WebhookSituation struct {
 // Decide returns how the webhook should stand.
 func (s WebhookSituation) Decide(have Bypass, o WebhookOutage) BypassPlan {
 	cleared := Bypass{BypassRecord: BypassRecord{OffUntil: have.OffUntil}}
+	due := have.Entry && !s.Now.Before(s.Removal(have, o))
 	switch {
-	case !s.Listed && have.Abandoned(s.Instance, s.Now):
-		return BypassPlan{Bypass: cleared, Why: "webhookBypass no longer names it", Closes: true}
+	case !s.Listed && due:
+		return BypassPlan{Bypass: cleared, Why: "its time is over, and its maker has not removed it", Closes: true}
 	case !s.Listed:
 		return BypassPlan{Bypass: have}
-	case have.Entry && !have.Since.IsZero() && !s.Now.Before(s.Expiry(have.BypassRecord)):
+	case due:
 		// Even when blind, and whoever made it: the limit is a promise to the webhook's owner.
+		if !have.Readable(s.Now) {
+			have.BypassRecord = s.begin(o)
+		}
 		have.Entry, have.Ended = false, expired
 		return BypassPlan{Bypass: have, Why: expired.explain()}
-	case s.Blind:
-		return BypassPlan{Bypass: have}
-	case s.recovered(have):
+	case !s.Blind && s.recovered(have):
 		return BypassPlan{Bypass: cleared, Why: "the webhook answers again", Closes: true}
-	case have.Entry && have.Since.IsZero():
+	case have.Entry && !have.Readable(s.Now):
 		have.BypassRecord = s.begin(o)
+		return BypassPlan{Bypass: have}
+	case have.Entry && have.Owner == s.Instance:
+		// Others end it by its record, so that has to follow a change of maxDuration.
+		have.Expires = have.Since.Add(s.MaxDuration)
+		return BypassPlan{Bypass: have}
+	case s.Blind:
 		return BypassPlan{Bypass: have}
 	case s.Now.Before(have.OffUntil):
 		return BypassPlan{Bypass: have, Why: "`blackwatch release` keeps the bypass off until " + rfc3339(have.OffUntil), Refused: s.Witness != ""}
@@ -145,11 +178,13 @@ func (s WebhookSituation) decideNew(have Bypass, o WebhookOutage) BypassPlan {
 		return BypassPlan{Bypass: have, Why: ended.explain(), Refused: dead}
 	case !dead || o.Doubt || s.WitnessIsOld:
 		return BypassPlan{Bypass: have}
+	case s.Unproven != "":
+		return BypassPlan{Bypass: have, Why: s.Unproven, Refused: true}
 	case s.Bar != "":
 		return BypassPlan{Bypass: have, Why: s.Bar, Refused: true}
 	case o.reverts >= mostReverts:
 		next.Ended = reverted
-	case !s.Now.Before(s.Expiry(next)):
+	case !s.Now.Before(next.End()):
 		next.Ended = expired
 	default:
 		return BypassPlan{Bypass: Bypass{Entry: true, BypassRecord: next}}
@@ -168,15 +203,26 @@ func (s WebhookSituation) begin(o WebhookOutage) BypassRecord {
 
 // Abandoned reports whether a bypass that our config does not cover is in nobody else's care.
 func (s Bypass) Abandoned(instance string, now time.Time) bool {
-	return s.Owner == instance || s.Entry && !s.Expires.IsZero() && now.Sub(s.Expires) >= ForeignPatience
+	return s.Owner == instance || s.Entry && s.Readable(now) && !now.Before(s.End())
 }
 
-// Expiry follows the maker's config, so that a reload can lengthen or shorten a bypass.
-func (s WebhookSituation) Expiry(r BypassRecord) time.Time {
-	if s.Listed && (r.Owner == s.Instance || r.Expires.IsZero()) {
-		return r.Since.Add(s.MaxDuration)
+// Expiry is when an entry's time is over. It follows the maker's config, so that a reload can lengthen or shorten it.
+func (s WebhookSituation) Expiry(have Bypass, o WebhookOutage) time.Time {
+	switch {
+	case !have.Readable(s.Now):
+		return cmp.Or(o.unrecordedSince, s.Now).Add(unrecordedLife)
+	case s.Listed && have.Owner == s.Instance:
+		have.Expires = have.Since.Add(s.MaxDuration)
 	}
-	return r.Expires
+	return have.End()
+}
+
+// Removal is when we take an entry out, however its webhook fares.
+func (s WebhookSituation) Removal(have Bypass, o WebhookOutage) time.Time {
+	if s.Listed {
+		return s.Expiry(have, o)
+	}
+	return s.Expiry(have, o).Add(makersHeadStart)
 }
 
 func (s WebhookSituation) recovered(have Bypass) bool {

@@ -21,6 +21,11 @@ func (r BypassRecord) ended(e BypassEnding) BypassRecord {
 
 func TestBypassPlan(t *testing.T) {
 	dead := func(s *WebhookSituation) { s.Witness = "webhooks" }
+	unlisted := func(s *WebhookSituation) { s.Listed = false }
+	endless := func(age time.Duration) Bypass {
+		return Bypass{true, BypassRecord{Since: epoch.Add(-age), Expires: epoch.AddDate(1000, 0, 0)}}
+	}
+	longUnrecorded := WebhookOutage{unrecordedSince: epoch.Add(-unrecordedLife - makersHeadStart)}
 	answering := func(d time.Duration) func(*WebhookSituation) {
 		return func(s *WebhookSituation) { s.AnsweringSince = epoch.Add(-d) }
 	}
@@ -53,8 +58,15 @@ func TestBypassPlan(t *testing.T) {
 		"another's stays at first":         {given: answering(ForeignPatience - time.Second), have: theirs, want: theirs},
 		"and goes after five minutes":      {given: answering(ForeignPatience), have: theirs},
 		"a recovery lifts the bar":         {given: answering(0), have: barred},
-		"ours goes once it is not listed":  {given: func(s *WebhookSituation) { s.Listed = false }, have: mine},
-		"another's does not":               {given: func(s *WebhookSituation) { s.Listed = false }, have: theirs, want: theirs},
+		"another target's of ours stays":   {given: unlisted, have: mine, want: mine},
+		"and so does another instance's":   {given: unlisted, have: theirs, want: theirs},
+		"a namesake may be the dead one":   {given: func(s *WebhookSituation) { dead(s); s.Unproven = "which?" }, refusal: "which?"},
+		"doubt removes nothing":            {given: func(s *WebhookSituation) { dead(s); s.Unproven = "which?" }, have: mine, want: mine},
+		"a far end counts for a day":       {given: unlisted, have: endless(LongestBypass - time.Second), want: endless(LongestBypass - time.Second)},
+		"and no longer":                    {given: unlisted, have: endless(LongestBypass + makersHeadStart)},
+		"no record: its maker may mend it": {given: unlisted, have: Bypass{Entry: true}, want: Bypass{Entry: true}},
+		"but not for long":                 {given: unlisted, have: Bypass{Entry: true}, outage: longUnrecorded},
+		"a far start is no record":         {given: unlisted, have: Bypass{true, madeBy("them", -2*LongestBypass)}, outage: longUnrecorded},
 		"an entry with no record is ours":  {given: dead, have: Bypass{Entry: true}, want: Bypass{true, madeBy("me", 0)}},
 		"a revert keeps the first start":   {given: dead, outage: WebhookOutage{Last: Bypass{BypassRecord: mine.BypassRecord}, reverts: 1}, want: mine},
 		"an unlisted one is left to its maker at its end": {
@@ -62,11 +74,15 @@ func TestBypassPlan(t *testing.T) {
 			have:  Bypass{true, madeBy("them", time.Hour)}, want: Bypass{true, madeBy("them", time.Hour)},
 		},
 		"and goes if its maker does not come": {
-			given: func(s *WebhookSituation) { s.Listed = false }, have: Bypass{true, madeBy("them", time.Hour+ForeignPatience)},
+			given: func(s *WebhookSituation) { s.Listed = false }, have: Bypass{true, madeBy("them", time.Hour+makersHeadStart)},
 		},
 		"anyone's expires, even when blind": {
 			given: func(s *WebhookSituation) { s.Blind = true },
 			have:  Bypass{true, madeBy("them", time.Hour)}, want: Bypass{BypassRecord: madeBy("them", time.Hour).ended(expired)},
+		},
+		"a reload lengthens ours, in its record too": {
+			given: func(s *WebhookSituation) { s.MaxDuration = 2 * time.Hour },
+			have:  mine, want: Bypass{true, BypassRecord{Owner: "me", Since: mine.Since, Expires: mine.Since.Add(2 * time.Hour), Witness: "webhooks"}},
 		},
 		"a reload shortens ours": {
 			given: func(s *WebhookSituation) { s.MaxDuration = time.Minute },
@@ -115,9 +131,9 @@ func TestOneOutageGetsOneBoundedBypass(t *testing.T) {
 				have = Bypass{}
 			}
 
-			o.Note(have, s.Instance)
+			o.Note(have, s.Instance, s.Now)
 			p := s.Decide(have, o)
-			o.Wrote(p, s.Instance)
+			o.Wrote(p, s.Instance, s.Now)
 			if p.Entry && !have.Entry {
 				if s.Witness == "" || s.Bar != "" {
 					t.Fatalf("bypassed in %+v", s)

@@ -6,11 +6,15 @@ import "time"
 // That instance may be looking through another apiserver, and be right.
 const ForeignPatience = 5 * time.Minute
 
+// BlindMarkLife is how long marks outlast our sight of their cause. After that nobody vouches for what they say.
+const BlindMarkLife = time.Hour
+
 // MarkIntent is what the probes mean for a target's zombie marks.
 type MarkIntent struct {
 	// State is Black, Up or Unknown.
-	State   State
-	UpSince time.Time
+	State State
+	// Since is when it became Up or Unknown.
+	Since time.Time
 	// CauseKnown is set if a new mark would name a cause.
 	CauseKnown bool
 	Bar        string
@@ -29,8 +33,8 @@ type Markable struct {
 func MarkStep(o Markable, intent MarkIntent, now time.Time) (mark, unmark bool) {
 	switch {
 	case intent.State == Unknown:
-		return false, false
-	case o.Mine && (o.KeptOff || intent.State == Up), o.Ours && intent.State == Up && now.Sub(intent.UpSince) >= ForeignPatience:
+		return false, o.Ours && now.Sub(intent.Since) >= BlindMarkLife
+	case o.Mine && (o.KeptOff || intent.State == Up), o.Ours && intent.State == Up && now.Sub(intent.Since) >= ForeignPatience:
 		return false, true
 	case intent.State == Up || o.KeptOff || intent.Bar != "":
 		return false, false

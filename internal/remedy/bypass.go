@@ -3,7 +3,6 @@ package remedy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
@@ -23,35 +23,50 @@ import (
 )
 
 const (
-	// quietLook is how often the configurations of a healthy cluster are read, for what other instances have done.
-	quietLook     = time.Minute
+	// quietLook is how often the configurations of a healthy cluster are read, for what others have done.
+	quietLook = time.Minute
+	// quietRounds is the same in probe intervals, for a target that is not one of a fleet.
+	quietRounds   = 2
 	conflictPause = 200 * time.Millisecond
+	// notPolled stands for never.
+	notPolled = 365 * 24 * time.Hour
 )
 
 // bypassView changes whenever the probes give a reason to look again.
-type bypassView struct{ digest, withheld string }
+type bypassView struct {
+	digest, withheld string
+	// entrySeen is set while a webhooks probe sees a bypass.
+	entrySeen bool
+}
 
-// A site is one webhook in one configuration. The apiserver's errors name only the webhook,
-// so all sites of that name are bypassed together.
+// A site is one webhook in one configuration. A webhook's name is unique only there.
 type site struct{ configuration, webhook string }
 
-// bypass keeps the matchConditions entries in line with the probes.
+// bypass keeps the matchConditions entries in line with the probes. Those of webhooks that the config does not list,
+// it only reports, and removes when their time is over.
 type bypass struct {
 	Options
+	spec     config.WebhookBypass
 	interval time.Duration
 	actor    *loop.Actor[bypassView]
 	verdicts atomic.Pointer[[]verdict.Verdict]
 	journal  *journal
+	grants   *optionalGrants
 	status   atomic.Pointer[[]report.Bypass]
 
-	outages map[site]*policy.WebhookOutage
-	streaks map[string]*streak
+	outages   map[site]*policy.WebhookOutage
+	streaks   map[string]*streak
+	namesakes map[string]*namesakes
 }
 
 func newBypass(opts Options) *bypass {
 	b := &bypass{
 		Options: opts, interval: intervalOf(opts.Spec), journal: &journal{notify: opts.Notify}, actor: loop.NewActor[bypassView](),
-		outages: map[site]*policy.WebhookOutage{}, streaks: map[string]*streak{},
+		grants:  newOptionalGrants(opts.Cluster),
+		outages: map[site]*policy.WebhookOutage{}, streaks: map[string]*streak{}, namesakes: map[string]*namesakes{},
+	}
+	if opts.Spec.WebhookBypass != nil {
+		b.spec = *opts.Spec.WebhookBypass
 	}
 	var status []report.Bypass
 	for _, name := range b.names() {
@@ -63,15 +78,30 @@ func newBypass(opts Options) *bypass {
 	return b
 }
 
-func (b *bypass) names() []string { return b.Spec.WebhookBypass.Webhooks }
+func (b *bypass) names() []string { return b.spec.Webhooks }
+
+func (b *bypass) listed(webhook string) bool { return slices.Contains(b.names(), webhook) }
 
 func (b *bypass) observe(verdicts []verdict.Verdict, withheld string) {
-	b.verdicts.Store(new(slices.Clone(verdicts)))
-	digest := []string{fmt.Sprint(blind(verdicts))}
-	for _, name := range b.names() {
-		digest = append(digest, witnessOf(verdicts, name))
+	var view bypassView
+	if len(b.names()) > 0 {
+		b.verdicts.Store(new(slices.Clone(verdicts)))
+		digest := []string{fmt.Sprint(blind(verdicts))}
+		for _, name := range b.names() {
+			digest = append(digest, witnessOf(verdicts, name))
+		}
+		view.digest, view.withheld = strings.Join(digest, ","), withheld
 	}
-	replace(b.actor, func(bypassView) bypassView { return bypassView{strings.Join(digest, ","), withheld} })
+	replace(b.actor, func(bypassView) bypassView { return view })
+}
+
+// report works out what has expired as of now, since that needs no sight of the cluster.
+func (b *bypass) report(now time.Time) []report.Bypass {
+	status := slices.Clone(*b.status.Load())
+	for i, s := range status {
+		status[i].Expired = s.Active && !now.Before(s.Until)
+	}
+	return status
 }
 
 func blind(verdicts []verdict.Verdict) bool {
@@ -98,10 +128,38 @@ func (r *round) lookAgainBy(t time.Time) {
 	}
 }
 
+func (r *round) lookAgainIfAhead(t time.Time) {
+	if t.After(r.began) {
+		r.lookAgainBy(t)
+	}
+}
+
+func (b *bypass) quietPause() time.Duration {
+	if b.Spec.Discover != nil {
+		return quietLook
+	}
+	return min(quietLook, quietRounds*b.interval)
+}
+
+// hasCauseToLook spares a fleet all polling that its config has not asked for.
+func (b *bypass) hasCauseToLook(view bypassView) bool {
+	return b.Spec.Discover == nil || view.entrySeen || len(*b.status.Load()) > 0
+}
+
+func (b *bypass) list(ctx context.Context) ([]*configuration, error) {
+	if len(b.names()) == 0 {
+		return listIfPermitted(ctx, b.grants)
+	}
+	return listConfigurations(ctx, b.Cluster)
+}
+
 func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Duration, error) {
+	if !b.hasCauseToLook(view) {
+		return notPolled, nil
+	}
 	r := &round{began: time.Now(), verdicts: *b.verdicts.Load(), withheld: view.withheld, status: map[string]report.Bypass{}}
-	r.next = r.began.Add(quietLook)
-	configurations, err := listConfigurations(current, b.Cluster)
+	r.next = r.began.Add(b.quietPause())
+	configurations, err := b.list(current)
 	if current.Err() != nil {
 		return 0, nil
 	}
@@ -109,13 +167,19 @@ func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Durat
 		b.cannotLook(r.verdicts, err)
 		return b.interval, err
 	}
+	b.findNamesakes(configurations, r.verdicts)
 	outages := map[site]*policy.WebhookOutage{}
 	for _, c := range configurations {
-		b.BeforeWrite()
+		if c.concerns(b.names()) {
+			b.BeforeWrite()
+		}
 		if current.Err() != nil {
 			return 0, nil
 		}
 		for _, w := range c.Webhooks {
+			if b.ListedOnly && !b.listed(w.Name) {
+				continue
+			}
 			at := site{c.String(), w.Name}
 			b.outages[at] = cmp.Or(b.outages[at], &policy.WebhookOutage{})
 			outages[at] = b.outages[at]
@@ -144,10 +208,13 @@ func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Durat
 }
 
 func (b *bypass) cannotLook(verdicts []verdict.Verdict, err error) {
+	clear(b.namesakes)
 	status := slices.Clone(*b.status.Load())
 	for i, s := range status {
 		status[i].Message = err.Error()
-		b.streaks[s.Webhook] = &streak{}
+		if b.listed(s.Webhook) {
+			b.streaks[s.Webhook] = &streak{}
+		}
 		switch {
 		case s.Active:
 			b.journal.record(s.Webhook, "unbypass", report.Failed, err.Error())
@@ -158,14 +225,17 @@ func (b *bypass) cannotLook(verdicts []verdict.Verdict, err error) {
 	b.status.Store(&status)
 }
 
-func (b *bypass) situation(webhook string, r *round) policy.WebhookSituation {
+func (b *bypass) situation(at site, r *round) policy.WebhookSituation {
 	s := policy.WebhookSituation{
-		Now: time.Now(), Instance: b.Instance, MaxDuration: b.Spec.WebhookBypass.MaxDuration,
-		Witness: witnessOf(r.verdicts, webhook), WitnessIsOld: witnessOf(recent(b.Spec, r.verdicts), webhook) == "",
+		Now: time.Now(), Instance: b.Instance, MaxDuration: b.spec.MaxDuration,
+		Witness: witnessOf(r.verdicts, at.webhook), WitnessIsOld: witnessOf(recent(b.Spec, r.verdicts), at.webhook) == "",
 		Blind: blind(r.verdicts), Bar: r.withheld,
 	}
-	if answers, listed := b.streaks[webhook]; listed {
+	if answers, listed := b.streaks[at.webhook]; listed {
 		s.Listed, s.AnsweringSince = true, answers.answeringSince()
+	}
+	if shared := b.namesakes[at.webhook]; shared != nil {
+		shared.narrow(&s, at.configuration)
 	}
 	return s
 }
@@ -173,12 +243,18 @@ func (b *bypass) situation(webhook string, r *round) policy.WebhookSituation {
 // converge brings one configuration to what the round calls for.
 func (b *bypass) converge(ctx context.Context, c *configuration, r *round) {
 	have, plans := c.standings(), map[string]policy.BypassPlan{}
-	for name := range have {
-		o, s := b.outages[site{c.String(), name}], b.situation(name, r)
-		o.Note(have[name], b.Instance)
-		p := s.Decide(have[name], *o)
-		if p.Entry && !have[name].Entry {
-			p.Why = "probes find it dead; the control plane may pass until " + rfc3339(p.Expires)
+	for name, was := range have {
+		at := site{c.String(), name}
+		o, s := b.outages[at], b.situation(at, r)
+		if o == nil {
+			plans[name] = policy.BypassPlan{Bypass: was}
+			delete(have, name)
+			continue
+		}
+		o.Note(was, b.Instance, s.Now)
+		p := s.Decide(was, *o)
+		if p.Entry && !was.Entry {
+			p.Why = "probes find it dead; the control plane may pass until " + rfc3339(p.End())
 		}
 		plans[name] = p
 	}
@@ -188,44 +264,61 @@ func (b *bypass) converge(ctx context.Context, c *configuration, r *round) {
 		return
 	}
 	for name, was := range have {
-		p, s := plans[name], b.situation(name, r)
+		at := site{c.String(), name}
+		p, o, s := plans[name], b.outages[at], b.situation(at, r)
+		failed := err != nil && p.Bypass != was
 		switch {
-		case err != nil && p.Bypass != was:
-			r.show(name, was, describeFailure(c, err))
+		case failed:
+			p = policy.BypassPlan{Bypass: was, Why: describeFailure(c, err)}
 			r.lookAgainBy(s.Now.Add(b.interval))
 			r.failure = err
-			continue
 		case b.DryRun && p.Entry && !was.Entry:
 			p = policy.BypassPlan{Bypass: was, Why: "would bypass: " + p.Why}
 		case b.DryRun:
 			p.Bypass = was
 		default:
-			b.outages[site{c.String(), name}].Wrote(p, b.Instance)
+			o.Wrote(p, b.Instance, s.Now)
 		}
+		status := report.Bypass{Webhook: name, Message: p.Why}
 		if p.Entry {
-			r.inForce = true
-			p.Why = fmt.Sprintf("the control plane passes %s unchecked until the webhook answers, or %s at the latest (made by %s)",
-				c, rfc3339(s.Expiry(p.BypassRecord)), p.Owner)
-		}
-		for _, due := range []time.Time{s.Expiry(p.BypassRecord), p.OffUntil} {
-			if due.After(r.began) {
-				r.lookAgainBy(due)
+			status = activeStatus(at, p.Bypass, s.Expiry(p.Bypass, *o))
+			status.Message += b.namesakes[name].spared()
+			if failed {
+				status.Message += "; " + p.Why
+			} else {
+				r.inForce = true
 			}
+			r.lookAgainIfAhead(s.Removal(p.Bypass, *o))
 		}
-		if s.Listed {
-			r.show(name, p.Bypass, p.Why)
+		r.lookAgainIfAhead(p.OffUntil)
+		if s.Listed || p.Entry {
+			r.show(status)
 		}
 	}
 }
 
-// show gives a webhook its status. Of several sites, an active one speaks for all.
-func (r *round) show(webhook string, s policy.Bypass, message string) {
-	status := report.Bypass{Webhook: webhook, Active: s.Entry, Message: message}
-	if s.Entry {
-		status.Since = s.Since
+// activeStatus describes an entry that is in force.
+func activeStatus(at site, entry policy.Bypass, until time.Time) report.Bypass {
+	maker := "its record cannot be read"
+	if entry.Readable(time.Now()) {
+		maker = "made by " + evidence.Cut(entry.Owner, 100)
+	} else {
+		entry.Since = time.Time{}
 	}
-	if !r.status[webhook].Active {
-		r.status[webhook] = status
+	return report.Bypass{
+		Webhook: at.webhook, Configuration: at.configuration, Active: true, Since: entry.Since, Until: until,
+		Message: fmt.Sprintf("the control plane passes %s unchecked; the bypass is due to end by %s (%s)", at.configuration, rfc3339(until), maker),
+	}
+}
+
+// show gives a webhook its status. Of several sites, the active one that ends first speaks for all.
+func (r *round) show(status report.Bypass) {
+	shown := r.status[status.Webhook]
+	switch {
+	case shown.Active && (!status.Active || shown.Until.Before(status.Until)):
+	case !status.Active && status.Message == "" && shown.Message != "":
+	default:
+		r.status[status.Webhook] = status
 	}
 }
 
@@ -240,7 +333,7 @@ func (b *bypass) apply(ctx context.Context, c *configuration, plans map[string]p
 		want[name] = p.Bypass
 	}
 	if !maps.Equal(have, want) && !b.DryRun {
-		err = c.save(ctx, b.Cluster, want)
+		err = b.save(ctx, c, want)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
 		return err
@@ -266,6 +359,15 @@ func (b *bypass) apply(ctx context.Context, c *configuration, plans map[string]p
 	return err
 }
 
+// save writes to a configuration. The config's grants cover only those that have a listed webhook.
+func (b *bypass) save(ctx context.Context, c *configuration, want map[string]policy.Bypass) error {
+	write := func() error { return c.save(ctx, b.Cluster, want) }
+	if slices.ContainsFunc(b.names(), c.has) {
+		return write()
+	}
+	return b.grants.try(ctx, write, kube.Access{Verb: "patch", Resource: c.resource, Name: c.Metadata.Name})
+}
+
 func (b *bypass) publish(r *round) {
 	for _, name := range b.names() {
 		if _, found := r.status[name]; !found {
@@ -275,55 +377,10 @@ func (b *bypass) publish(r *round) {
 			b.journal.reset(name)
 		}
 	}
+	for _, shown := range *b.status.Load() {
+		if _, still := r.status[shown.Webhook]; !still {
+			b.journal.reset(shown.Webhook)
+		}
+	}
 	b.status.Store(new(slices.SortedFunc(maps.Values(r.status), func(x, y report.Bypass) int { return cmp.Compare(x.Webhook, y.Webhook) })))
-}
-
-func (b *bypass) undo(ctx context.Context, until time.Time) error {
-	return b.clear(ctx, releasedUntil(until), func(webhook string, have policy.Bypass) policy.Bypass {
-		switch listed := slices.Contains(b.names(), webhook); {
-		case !listed && !have.Abandoned(b.Instance, time.Now()), have == policy.Bypass{}:
-			return have
-		case !listed, until.IsZero():
-			return policy.Bypass{}
-		case have.Ended != "":
-			have.OffUntil = until
-			return have
-		}
-		return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: until}}
-	})
-}
-
-func (b *bypass) leave(ctx context.Context, next *config.WebhookBypass) error {
-	dropped := func(webhook string) bool { return next == nil || !slices.Contains(next.Webhooks, webhook) }
-	if !slices.ContainsFunc(b.names(), dropped) {
-		return nil
-	}
-	return b.clear(ctx, "webhookBypass no longer names it", func(webhook string, have policy.Bypass) policy.Bypass {
-		if have.Owner == b.Instance && dropped(webhook) {
-			return policy.Bypass{}
-		}
-		return have
-	})
-}
-
-// clear gives every webhook the standing that want returns, and starts over if a configuration changes meanwhile.
-func (b *bypass) clear(ctx context.Context, why string, want func(webhook string, have policy.Bypass) policy.Bypass) error {
-	for attempt := 0; ; attempt++ {
-		configurations, err := listConfigurations(ctx, b.Cluster)
-		errs, conflict := []error{err}, false
-		for _, c := range configurations {
-			plans := map[string]policy.BypassPlan{}
-			for name, have := range c.standings() {
-				plans[name] = policy.BypassPlan{Bypass: want(name, have), Why: why}
-			}
-			if err := b.apply(ctx, c, plans); err != nil && !apierrors.IsNotFound(err) {
-				errs, conflict = append(errs, errors.New(describeFailure(c, err))), conflict || apierrors.IsConflict(err)
-			}
-		}
-		if err := errors.Join(errs...); err == nil {
-			return nil
-		} else if !conflict || attempt == conflictRetries {
-			return fmt.Errorf("remove webhook bypasses: %w", err)
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
@@ -50,23 +51,53 @@ func listConfigurations(ctx context.Context, cluster *kube.Connection) (all []*c
 			all = append(all, c)
 		})
 		if err != nil {
-			return nil, fmt.Errorf("cannot list %s: %s", resource, kube.Describe(err))
+			return nil, &admission.ReadError{Need: "list " + resource.String(), Err: err}
 		}
 	}
 	return all, nil
+}
+
+// listIfPermitted is listConfigurations for a config that has not asked for the grant.
+func listIfPermitted(ctx context.Context, grants *optionalGrants) (all []*configuration, err error) {
+	list := func() error {
+		all, err = listConfigurations(ctx, grants.cluster)
+		return err
+	}
+	err = grants.try(ctx, list, kube.Access{Verb: "list", Resource: kube.MutatingWebhooks}, kube.Access{Verb: "list", Resource: kube.ValidatingWebhooks})
+	return all, err
+}
+
+func (c *configuration) has(webhook string) bool {
+	_, found := c.standings()[webhook]
+	return found
+}
+
+// concerns reports whether a round could write to the configuration.
+func (c *configuration) concerns(listed []string) bool {
+	for name, standing := range c.standings() {
+		if standing.Entry || slices.Contains(listed, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func isBypass(m registrationv1.MatchCondition) bool { return m.Name == marks.Bypass }
 
 // standings returns a standing for each of the configuration's webhooks.
 func (c *configuration) standings() map[string]policy.Bypass {
-	var records map[string]policy.BypassRecord
-	if json.Unmarshal([]byte(c.Metadata.Annotations[marks.Bypass]), &records) != nil {
-		records = nil // an entry that has no policy.BypassRecord is adopted, so it still ends
-	}
+	// What cannot be read is no record. An entry that has none still ends.
+	var records map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(c.Metadata.Annotations[marks.Bypass]), &records)
 	all := map[string]policy.Bypass{}
 	for _, w := range c.Webhooks {
-		all[w.Name] = policy.Bypass{Entry: slices.ContainsFunc(w.MatchConditions, isBypass), BypassRecord: records[w.Name]}
+		var record policy.BypassRecord
+		if json.Unmarshal(records[w.Name], &record) != nil {
+			record = policy.BypassRecord{}
+		}
+		// In UTC, equal times compare as equal.
+		record.Since, record.Expires, record.OffUntil = record.Since.UTC(), record.Expires.UTC(), record.OffUntil.UTC()
+		all[w.Name] = policy.Bypass{Entry: slices.ContainsFunc(w.MatchConditions, isBypass), BypassRecord: record}
 	}
 	return all
 }
@@ -101,8 +132,8 @@ func (c *configuration) patch(want map[string]policy.Bypass) []operation {
 	annotations := map[string]string{}
 	maps.Copy(annotations, c.Metadata.Annotations)
 	delete(annotations, marks.Bypass)
-	if len(records) > 0 {
-		text, _ := json.Marshal(records) // strings and times always encode
+	// Only a made-up time fails to encode.
+	if text, err := json.Marshal(records); len(records) > 0 && err == nil {
 		annotations[marks.Bypass] = string(text)
 	}
 	return append(patch, operation{"add", "/metadata/annotations", annotations})

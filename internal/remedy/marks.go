@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -98,13 +99,13 @@ func (o *object) read(conditions []condition) {
 }
 
 // listObjects returns what it could list, together with the first error.
-func listObjects(ctx context.Context, cluster *kube.Connection, namespaces []string) (objects []object, first error) {
+func listObjects(ctx context.Context, cluster *kube.Connection, resources []kube.Resource, namespaces []string) (objects []object, first error) {
 	type item struct {
 		Metadata struct{ Namespace, Name, ResourceVersion string }
 		Status   struct{ Conditions []condition }
 	}
 	for _, namespace := range namespaces {
-		for _, resource := range Markable {
+		for _, resource := range resources {
 			listCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 			_, err := kube.List(listCtx, cluster, kube.Query{Resource: resource, Namespace: namespace, PageSize: 200}, func(i *item) {
 				o := object{resource: resource, namespace: i.Metadata.Namespace, name: i.Metadata.Name, version: i.Metadata.ResourceVersion}
@@ -113,7 +114,7 @@ func listObjects(ctx context.Context, cluster *kube.Connection, namespaces []str
 			})
 			cancel()
 			if err != nil && first == nil {
-				first = fmt.Errorf("cannot %s: %s", kube.Access{Verb: "list", Resource: resource, Namespace: namespace}, kube.Describe(err))
+				first = &admission.ReadError{Need: kube.Access{Verb: "list", Resource: resource, Namespace: namespace}.String(), Err: err}
 			}
 		}
 	}

@@ -2,11 +2,13 @@ package remedy
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
 )
 
 // A Record is a mark or a bypass that some instance has left in a cluster.
@@ -21,7 +23,7 @@ type Record struct {
 
 // Marks returns the records of zombie marks in some namespaces, or in all if none is given, even if a list failed.
 func Marks(ctx context.Context, cluster *kube.Connection, namespaces []string) (records []Record, err error) {
-	objects, err := listObjects(ctx, cluster, Scope(&config.Zombies{Namespaces: namespaces}))
+	objects, err := listObjects(ctx, cluster, Markable, Scope(&config.Zombies{Namespaces: namespaces}))
 	for _, o := range objects {
 		if o.owner != "" || !o.offUntil.IsZero() {
 			records = append(records, Record{Object: o.String(), InForce: o.owner != "", Owner: o.owner})
@@ -42,4 +44,23 @@ func Bypasses(ctx context.Context, cluster *kube.Connection) (records []Record, 
 		}
 	}
 	return records, err
+}
+
+// InForce returns the bypasses that a cluster has now, one for each name. It returns none if we may not look.
+func InForce(ctx context.Context, cluster *kube.Connection) ([]report.Bypass, error) {
+	b := newBypass(Options{Cluster: cluster})
+	configurations, err := b.list(ctx)
+	if errors.Is(err, errNotGranted) {
+		return nil, nil
+	}
+	r := &round{status: map[string]report.Bypass{}}
+	for _, c := range configurations {
+		for name, standing := range c.standings() {
+			if at := (site{c.String(), name}); standing.Entry {
+				r.show(activeStatus(at, standing, b.situation(at, r).Expiry(standing, policy.WebhookOutage{})))
+			}
+		}
+	}
+	b.publish(r)
+	return b.report(time.Now()), err
 }

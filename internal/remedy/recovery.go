@@ -93,7 +93,7 @@ func (b *bypass) openOutage(webhook string) (found policy.WebhookOutage, open bo
 func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
 	// A hanging webhook must not keep a bypass beyond its time.
 	for at, o := range b.outages {
-		if due := b.situation(at.webhook, r).Expiry(o.Last.BypassRecord); o.Last.Entry && due.After(time.Now()) {
+		if due := b.situation(at, r).Removal(o.Last, *o); o.Last.Entry && due.After(time.Now()) {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithDeadline(ctx, due)
 			defer cancel()
@@ -114,6 +114,16 @@ func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
 				ok, needed := b.answers(ctx, name, o.Last.Witness, r.verdicts)
 				answers.add(ok, needed, time.Now())
 				if !answers.answeringSince().Equal(before) {
+					changed.Store(true)
+				}
+				return nil
+			})
+		}
+	}
+	for _, shared := range b.namesakes {
+		if time.Since(shared.surveyed) >= b.interval/2 {
+			asking.Go(func() error {
+				if shared.survey(ctx) {
 					changed.Store(true)
 				}
 				return nil

@@ -7,7 +7,6 @@ package remedy
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +31,8 @@ type Options struct {
 	// RenewalLease is the Lease of this instance's leaseRenewal probes.
 	RenewalLease string
 	DryRun       bool
+	// ListedOnly leaves the webhooks that Spec does not list out of sight.
+	ListedOnly bool
 	// BeforeWrite, if not nil, is called just before a write. It may call Observe, and so stop the write.
 	BeforeWrite func()
 	// Notify is told of every action and refusal, from several goroutines. It must not block.
@@ -41,10 +42,13 @@ type Options struct {
 // Remedies are one target's zombie marks and webhook bypasses.
 type Remedies struct {
 	zombies *zombies // nil unless configured
-	bypass  *bypass  // nil unless configured
+	// These are nil only if the target has no cluster.
+	bypass    *bypass
+	leftovers *leftovers
 }
 
-// New returns the remedies that the target asks for. With none, no method sends a request.
+// New returns the remedies that the target asks for. With none, they only look after what others or an earlier config
+// have left, and only once started.
 func New(opts Options) *Remedies {
 	r := &Remedies{}
 	if opts.Cluster == nil {
@@ -56,9 +60,7 @@ func New(opts Options) *Remedies {
 	if opts.Spec.Zombies != nil {
 		r.zombies = newZombies(opts)
 	}
-	if spec := opts.Spec.WebhookBypass; spec != nil && len(spec.Webhooks) > 0 {
-		r.bypass = newBypass(opts)
-	}
+	r.bypass, r.leftovers = newBypass(opts), newLeftovers(opts)
 	return r
 }
 
@@ -69,6 +71,17 @@ func (r *Remedies) Start(ctx context.Context, running *sync.WaitGroup) {
 	}
 	if r.bypass != nil {
 		r.bypass.actor.Start(ctx, running, r.bypass.step)
+	}
+	if r.leftovers != nil {
+		r.leftovers.actor.Start(ctx, running, r.leftovers.step)
+	}
+}
+
+// Claim says what the whole config covers in the target's cluster, and never blocks. This instance's other marks and
+// bypasses there were left by an earlier config, and are removed.
+func (r *Remedies) Claim(claimed config.Target) {
+	if r.leftovers != nil {
+		r.leftovers.claim(claimed)
 	}
 }
 
@@ -88,7 +101,7 @@ func (r *Remedies) Status() (status report.Remedies) {
 		status.Zombies = new(*r.zombies.status.Load())
 	}
 	if r.bypass != nil {
-		status.Bypasses = slices.Clone(*r.bypass.status.Load())
+		status.Bypasses = r.bypass.report(time.Now())
 	}
 	return status
 }
@@ -96,6 +109,15 @@ func (r *Remedies) Status() (status report.Remedies) {
 // Undo removes the marks and bypasses that the spec covers, whoever made them, and records that none is to come back
 // for keepOff. With zero it removes such records too. It must not overlap with Start.
 func (r *Remedies) Undo(ctx context.Context, keepOff time.Duration) error {
+	return r.undo(ctx, keepOff, false)
+}
+
+// KeepOff is Undo, and records keepOff also where nothing is marked or bypassed yet.
+func (r *Remedies) KeepOff(ctx context.Context, keepOff time.Duration) error {
+	return r.undo(ctx, keepOff, true)
+}
+
+func (r *Remedies) undo(ctx context.Context, keepOff time.Duration, ahead bool) error {
 	var until time.Time
 	if keepOff > 0 {
 		// Records have whole seconds, and must not end early.
@@ -103,10 +125,10 @@ func (r *Remedies) Undo(ctx context.Context, keepOff time.Duration) error {
 	}
 	var errs []error
 	if r.bypass != nil {
-		errs = append(errs, r.bypass.undo(ctx, until))
+		errs = append(errs, r.bypass.undo(ctx, until, ahead))
 	}
 	if r.zombies != nil {
-		errs = append(errs, r.zombies.undo(ctx, until))
+		errs = append(errs, r.zombies.undo(ctx, until, ahead))
 	}
 	return errors.Join(errs...)
 }

@@ -68,9 +68,11 @@ func (z *zombies) observe(verdicts []verdict.Verdict, withheld string, now time.
 
 func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Duration, error) {
 	if view.state == probe.Unknown {
-		return quietSweep, nil
+		if left := policy.BlindMarkLife - time.Since(cmp.Or(view.since, time.Now())); left > 0 {
+			return left, nil
+		}
 	}
-	objects, listErr := listObjects(current, z.Cluster, Scope(z.Spec.Zombies))
+	objects, listErr := z.listScope(current)
 	if current.Err() != nil {
 		return 0, nil
 	}
@@ -91,15 +93,18 @@ func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Dura
 	z.tell(view, offUntil, done)
 
 	wait := quietSweep
-	switch patience := time.Until(view.upSince.Add(policy.ForeignPatience)); {
+	switch patience := time.Until(view.since.Add(policy.ForeignPatience)); {
 	case done.again:
 		wait = time.Second
+	case view.state == probe.Unknown && done.err == nil:
+		// Another instance may see Black and mark again. It is not fought more often than this.
+		wait = policy.BlindMarkLife
 	case view.state == probe.Up && done.err != nil && done.standing > 0:
 		wait = z.interval
 	// A mark that an earlier process sent may land just after our first list.
-	case view.state == probe.Black, done.err != nil, now.Sub(view.upSince) < blackRounds*z.interval:
+	case view.state == probe.Black, done.err != nil, now.Sub(view.since) < blackRounds*z.interval:
 		wait = blackRounds * z.interval
-	case now.Sub(view.upSince) < policy.ForeignPatience:
+	case now.Sub(view.since) < policy.ForeignPatience:
 		wait = patience
 	}
 	if !offUntil.IsZero() {
@@ -124,6 +129,8 @@ func (z *zombies) tell(view zombieView, offUntil time.Time, done pass) {
 		z.journal.record(zombiesName, action, report.Withheld, message)
 	case view.state == probe.Black:
 		z.announce(done, message)
+	case view.state == probe.Unknown:
+		z.announce(done, "what they depend on has been Unknown for an hour")
 	default:
 		z.announce(done, "what they depend on works again")
 		if done.standing > 0 {
@@ -222,8 +229,14 @@ func standingChange(o object, edits []condition) int {
 	return 0
 }
 
-func (z *zombies) undo(ctx context.Context, until time.Time) error {
-	return z.clear(ctx, releasedUntil(until), func(o object) (edits []condition) {
+// undo takes every mark off. With ahead it records until even where there is none.
+func (z *zombies) undo(ctx context.Context, until time.Time, ahead bool) error {
+	// One record binds the whole scope, so the first object bears it.
+	var bearer string
+	return z.clear(ctx, releasedUntil(until), z.listScope, func(o object) (edits []condition) {
+		if ahead {
+			bearer = cmp.Or(bearer, o.String())
+		}
 		if o.owner != "" {
 			edits = append(edits, without(markType))
 		}
@@ -231,7 +244,7 @@ func (z *zombies) undo(ctx context.Context, until time.Time) error {
 		case o.offUntil.Equal(until):
 		case until.IsZero():
 			edits = append(edits, without(keepOffType))
-		case o.owner != "" || !o.offUntil.IsZero():
+		case o.owner != "" || !o.offUntil.IsZero() || o.String() == bearer:
 			edits = append(edits, newKeepOff(until, time.Now()))
 		}
 		return edits
@@ -239,25 +252,38 @@ func (z *zombies) undo(ctx context.Context, until time.Time) error {
 }
 
 func (z *zombies) leave(ctx context.Context, next *config.Zombies) error {
-	dropped := func(namespace string) bool {
-		return next == nil || len(next.Namespaces) > 0 && !slices.Contains(next.Namespaces, namespace)
-	}
-	if !slices.ContainsFunc(Scope(z.Spec.Zombies), dropped) {
+	if !slices.ContainsFunc(Scope(z.Spec.Zombies), func(namespace string) bool { return !covers(next, namespace) }) {
 		return nil
 	}
-	return z.clear(ctx, "the config no longer covers them", func(o object) []condition {
-		if o.marked && o.owner == z.Instance && dropped(o.namespace) {
+	return z.unmarkOutside(ctx, next, z.listScope)
+}
+
+func covers(spec *config.Zombies, namespace string) bool {
+	return spec != nil && (len(spec.Namespaces) == 0 || slices.Contains(spec.Namespaces, namespace))
+}
+
+// unmarkOutside removes this instance's marks where claimed does not cover them.
+func (z *zombies) unmarkOutside(ctx context.Context, claimed *config.Zombies, list lister) error {
+	return z.clear(ctx, "the config no longer covers them", list, func(o object) []condition {
+		if o.marked && o.owner == z.Instance && !covers(claimed, o.namespace) {
 			return []condition{without(markType)}
 		}
 		return nil
 	})
 }
 
+// A lister returns what it could list, together with the first error.
+type lister func(context.Context) ([]object, error)
+
+func (z *zombies) listScope(ctx context.Context) ([]object, error) {
+	return listObjects(ctx, z.Cluster, Markable, Scope(z.Spec.Zombies))
+}
+
 // clear edits the objects until a fresh list shows nothing left to do.
-func (z *zombies) clear(ctx context.Context, why string, edit func(object) []condition) error {
+func (z *zombies) clear(ctx context.Context, why string, list lister, edit func(object) []condition) error {
 	var total pass
 	for fruitless := 0; ; {
-		objects, listErr := listObjects(ctx, z.Cluster, Scope(z.Spec.Zombies))
+		objects, listErr := list(ctx)
 		done := z.write(ctx, ctx, objects, edit)
 		total.unmarked += done.unmarked
 		total.err = cmp.Or(ctx.Err(), listErr, done.err)

@@ -156,9 +156,25 @@ func TestUnknownStopsMarkingAndRemovesNothing(t *testing.T) {
 		// Ten marks are written at once, and then one every 100 ms.
 		cluster.expect(t, 1050*time.Millisecond, 20, 20)
 		r.Observe(controller(probe.Unknown), "")
-		cluster.expect(t, time.Hour, 20, 20)
+		cluster.expect(t, policy.BlindMarkLife-time.Second, 20, 20)
 		r.Observe(controller(probe.Up), "")
 		cluster.expect(t, time.Minute, 0, 40)
+	})
+}
+
+func TestMarksEndAfterAnHourOfUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newDeployments(3)
+		r := cluster.remedies(zombieSpec, "me")
+		run(t, r)
+		r.Observe(controller(probe.Black), "")
+		cluster.expect(t, 2*policy.BlindMarkLife, 3, 3)
+		r.Observe(controller(probe.Unknown), "")
+		cluster.expect(t, policy.BlindMarkLife-time.Second, 3, 3)
+		r.Observe(controller(probe.Unknown), "")
+		cluster.expect(t, 2*time.Second, 0, 6)
+		r.Observe(controller(probe.Black), "")
+		cluster.expect(t, time.Second, 3, 9)
 	})
 }
 
@@ -207,11 +223,12 @@ func TestAMarkIsBoundedAndNamesTheCulprit(t *testing.T) {
 	}
 }
 
-func TestNoRemedyCostsNoRequest(t *testing.T) {
+func TestNoRemedyCostsAFleetNoRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newDeployments(1)
-		r := cluster.remedies(config.Target{Probes: zombieSpec.Probes}, "me")
+		r := cluster.remedies(config.Target{Probes: zombieSpec.Probes, Discover: &config.Discover{}}, "me")
 		stop := run(t, r)
+		r.Claim(config.Target{})
 		r.Observe(controller(probe.Black, refusedRenewal("refused")), "")
 		time.Sleep(time.Hour)
 		stop()

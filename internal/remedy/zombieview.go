@@ -18,8 +18,9 @@ import (
 // zombieView is what the probes mean for the marks.
 type zombieView struct {
 	// state is Black, Up or Unknown.
-	state   probe.State
-	upSince time.Time
+	state probe.State
+	// since is when it became Up or Unknown. It is zero before the first verdicts.
+	since time.Time
 	// silence says who has been silent since when, and cause why, if that is known.
 	silence, cause string
 	withheld       string
@@ -44,12 +45,17 @@ func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, withhel
 			next.silence, next.cause = v.silence, cmp.Or(v.cause, next.cause)
 		}
 		return next
-	case !working:
-		return zombieView{}
-	case v.state == probe.Up:
+	case working:
+		return v.enter(probe.Up, now)
+	}
+	return v.enter(probe.Unknown, now)
+}
+
+func (v zombieView) enter(state probe.State, now time.Time) zombieView {
+	if v.state == state && !v.since.IsZero() {
 		return v
 	}
-	return zombieView{state: probe.Up, upSince: now}
+	return zombieView{state: state, since: now}
 }
 
 func verdictOf(verdicts []verdict.Verdict, name string) verdict.Verdict {
@@ -110,7 +116,7 @@ func (v zombieView) text() string {
 func (v zombieView) edit(o object, instance string, off bool, now time.Time) (edits []condition) {
 	mark, unmark := policy.MarkStep(
 		policy.Markable{Marked: o.marked, HasCause: o.hasCause, Ours: o.owner != "", Mine: o.marked && o.owner == instance, KeptOff: off},
-		policy.MarkIntent{State: policy.State(v.state), UpSince: v.upSince, CauseKnown: v.cause != "", Bar: v.withheld}, now)
+		policy.MarkIntent{State: policy.State(v.state), Since: v.since, CauseKnown: v.cause != "", Bar: v.withheld}, now)
 	switch {
 	case mark:
 		edits = append(edits, newMark(v.text(), instance, now))

@@ -175,12 +175,17 @@ type Zombies struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Bypass is the state of one webhook named in webhookBypass.
+// Bypass is the state of a webhook that is bypassed, by anyone, or that webhookBypass names.
 type Bypass struct {
-	Webhook string    `json:"webhook"`
-	Active  bool      `json:"active"`
-	Since   time.Time `json:"since,omitzero"`
-	Message string    `json:"message,omitempty"`
+	Webhook string `json:"webhook"`
+	Active  bool   `json:"active"`
+	// Configuration has the active bypass, as kubectl names it.
+	Configuration string    `json:"configuration,omitempty"`
+	Since         time.Time `json:"since,omitzero"`
+	Until         time.Time `json:"until,omitzero"`
+	// Expired is set if it is still active after Until.
+	Expired bool   `json:"expired,omitempty"`
+	Message string `json:"message,omitempty"`
 }
 
 // Outcome is how an action ended.

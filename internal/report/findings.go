@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/findings"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
@@ -29,7 +30,27 @@ func (t *Target) Diagnose(clusterFlags ...string) {
 			in.Holds = append(in.Holds, findings.Hold{Name: d.Name, Subject: d.Subject, Message: d.Message, Since: d.HeldSince, DependsOn: d.DependsOn})
 		}
 	}
+	for _, b := range t.Bypasses {
+		if b.Active {
+			in.Bypasses = append(in.Bypasses, b.fault())
+		}
+	}
 	t.Findings = findings.Diagnose(in)
+}
+
+// fault describes an active bypass.
+func (b Bypass) fault() evidence.Fault {
+	f := evidence.Fault{
+		Subject: evidence.Subject{Kind: evidence.Bypass, Name: b.Webhook}, Reason: "Bypassed", Degraded: true, Since: b.Since,
+		Summary: "a bypass of webhook " + b.Webhook + " is in force", Details: []string{b.Message},
+		Consequence: "it neither checks nor changes what controllers and kubelets write",
+		Look:        evidence.Kubectl("get", b.Configuration, "-o", "yaml"),
+		Undo:        evidence.Command{"blackwatch", "bypass", b.Webhook, "--undo"},
+	}
+	if b.Expired {
+		f.Reason, f.Summary = "BypassExpired", "the bypass of webhook "+b.Webhook+" has expired, and is still in force"
+	}
+	return f
 }
 
 // advice returns what a finding blocks, and its commands.

@@ -57,7 +57,7 @@ func outage(name string) Target {
 		Conditions: []Condition{{Type: "EveryNodeReady", Status: "False", Reason: "LeasesExpired", Message: "nodes are silent"}},
 		Remedies: Remedies{
 			Zombies:  &Zombies{Marked: 3, Message: "nobody updates them"},
-			Bypasses: []Bypass{{Webhook: "policy.example.com", Active: true, Message: "it cannot be called"}},
+			Bypasses: []Bypass{{Webhook: "policy.example.com", Active: true, Configuration: "validatingwebhookconfiguration/policy", Message: "it cannot be called"}},
 		},
 		Actions:      []Action{{Time: began, Dependent: "autoscaler", Action: "hold", Outcome: Done, Message: "had 2 replicas"}},
 		ActionCounts: []ActionCount{{Action: "hold", Outcome: Done, Count: 1}},

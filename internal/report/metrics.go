@@ -49,6 +49,7 @@ var (
 	actions        = counter("actions_total", "Actions done, failed, withheld or only reported.", "target", "action", "outcome")
 	zombies        = gauge("zombie_objects", "Objects that carry a ZombieMode condition.", "target")
 	bypassActive   = gauge("webhook_bypass_active", "Whether a webhook is being bypassed.", "target", "webhook")
+	bypassExpired  = gauge("webhook_bypass_expired", "Whether a webhook is still bypassed after the end of its bypass.", "target", "webhook")
 
 	probeState        = gauge("probe_state", "1 for the state that a probe is in, 0 for the others.", "target", "probe", "kind", "state")
 	probeSince        = gauge("probe_state_since_timestamp_seconds", "When the probe entered its state.", "target", "probe", "kind")
@@ -136,6 +137,7 @@ func (s scrape) target(t Target) {
 	}
 	for _, b := range t.Bypasses {
 		s.flag(bypassActive, b.Active, t.Name, b.Webhook)
+		s.flag(bypassExpired, b.Expired, t.Name, b.Webhook)
 	}
 }
 

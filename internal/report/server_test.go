@@ -155,6 +155,9 @@ Orphaned hold: Deployment shop/old: release it
 TARGET  STATE     FOR  CAUSE
 prod    Black     5m   4 of 5 nodes are silent
                          look: kubectl get leases -n kube-node-lease -o yaml
+prod    Degraded  -    a bypass of webhook policy.example.com is in force
+                         look: kubectl get validatingwebhookconfiguration/policy -o yaml
+                         undo: blackwatch bypass policy.example.com --undo
 prod    Degraded  5m   Blackwatch is holding Deployment shop/autoscaler
                          look: blackwatch status
 

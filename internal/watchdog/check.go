@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/preflight"
 	"github.com/blackwatch-dev/blackwatch/internal/probing"
+	"github.com/blackwatch-dev/blackwatch/internal/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -47,12 +49,13 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 	}
 
 	var (
-		mu      sync.Mutex
-		waiting []string
-		rounds  errgroup.Group
-		sets    []*probing.Set
-		holds   = make([][]report.Dependent, len(s.Targets))
-		ability = make([]preflight.Result, len(s.Targets))
+		mu       sync.Mutex
+		waiting  []string
+		rounds   errgroup.Group
+		sets     []*probing.Set
+		holds    = make([][]report.Dependent, len(s.Targets))
+		bypasses = make([]bypassSearch, len(s.Targets))
+		ability  = make([]preflight.Result, len(s.Targets))
 	)
 	track := func(change func()) {
 		mu.Lock()
@@ -69,6 +72,10 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 		}
 		if opts.Holds != nil {
 			rounds.Go(func() error { holds[i] = opts.Holds(ctx, t); return nil })
+		}
+		probesWebhooks := slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.Webhooks != nil })
+		if t.Internal != nil && (opts.Holds != nil || probesWebhooks) {
+			rounds.Go(func() error { bypasses[i] = searchBypasses(ctx, t); return nil })
 		}
 		if opts.Host != nil && len(t.Spec.Dependents) > 0 && t.Lifecycle().Phase == policy.Active {
 			rounds.Go(func() error { ability[i] = preflight.Once(ctx, t, opts.Host); return nil })
@@ -98,6 +105,11 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 			target.Probes = slices.DeleteFunc(sets[i].Report(), func(p report.Probe) bool { return hidden(p.Reason) })
 		}
 		target.Conditions = append([]report.Condition{}, conditions.New(t.Spec).Update(time.Now(), verdicts, life)...)
+		target.Bypasses = bypasses[i].found
+		// A probe that fails tells more of why the cluster cannot be read.
+		if err := bypasses[i].err; err != nil && !slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return !v.State.Working() }) {
+			doc.Problems = append(doc.Problems, t.Name+": search for bypasses: "+err.Error())
+		}
 		target.RepairFlags = t.KubectlFlags()
 		target.CannotAct = ability[i].CannotAct()
 		target.CanAct = opts.Host != nil && len(target.CannotAct) == 0 && ability[i].Unanswered == ""
@@ -110,4 +122,16 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 		doc.Targets = append(doc.Targets, target)
 	}
 	return doc
+}
+
+type bypassSearch struct {
+	found []report.Bypass
+	err   error
+}
+
+func searchBypasses(ctx context.Context, t *targets.Target) (s bypassSearch) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(t.Spec.Timeout, config.DefaultTimeout))
+	defer cancel()
+	s.found, s.err = remedy.InForce(ctx, t.Internal)
+	return s
 }

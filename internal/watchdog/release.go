@@ -153,7 +153,11 @@ func (r *release) target(ctx context.Context, t *targets.Target) {
 	}
 	if r.Dependent == "" {
 		remedies := remedy.New(remedy.Options{Spec: t.Spec, Cluster: t.Internal, Instance: r.Host.Instance(), Notify: r.tellDone(t.Name)})
-		r.tell(t.Name, "", remedies.Undo(ctx, r.For))
+		undo := remedies.Undo
+		if r.All || r.Target != "" {
+			undo = remedies.KeepOff
+		}
+		r.tell(t.Name, "", undo(ctx, r.For))
 	}
 }
 

@@ -41,6 +41,11 @@ func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration,
 		d.opts.History.Retain(time.Now(), watchedBy(scope.found.Targets))
 	}
 	claims := inventory.NewClaims(scope.found, d.opts.Host)
+	if claims.Complete {
+		for _, r := range d.currentRunners() {
+			r.remedies.Claim(claims.Remedies(r.target))
+		}
+	}
 	var (
 		unfinished []*runner
 		orphans    []report.Orphan

@@ -238,7 +238,7 @@ func TestABypassSurvivesAChangeOfRelease(t *testing.T) {
 		harness.Eventually(t, r.bypassed)
 		d.Kill()
 		d = h.start(h.to)
-		remedyWait(d, func(s remedyStatus) bool { return len(s.Bypasses) == 1 && s.Bypasses[0].Active })
+		remedyWait(d, r.shownActive)
 		harness.Consistently(t, remedyQuiet, r.bypassed)
 		r.backend.Set(controlplane.WebhookAllow)
 		harness.Eventually(t, r.untouched)

@@ -94,7 +94,7 @@ func TestRenamingATargetLeavesItsBypassAndMarks(t *testing.T) {
 	d := r.start(text)
 	r.backend.Set(controlplane.WebhookRefuse)
 	standing := func(s remedyStatus) bool {
-		return s.Zombies.Marked == 1 && len(s.Bypasses) == 1 && s.Bypasses[0].Active
+		return s.Zombies.Marked == 1 && r.shownActive(s)
 	}
 	remedyWait(d, standing)
 	writes := len(r.writes())

@@ -40,7 +40,8 @@ func TestHostsThatDisagreeActOnTheirOwnAndDoNotFight(t *testing.T) {
 }
 
 func TestHostsThatDisagreeDoNotFightOverMarksOrABypass(t *testing.T) {
-	sick := hostParallel(t)
+	t.Parallel()
+	sick := newHostRig(newCoreRig(t, harness.SharedForBypasses(t)))
 	sick.Deployment("web", 1)
 	well := sick.peer()
 	well.user = sick.User(controlplane.Everything())

@@ -39,7 +39,12 @@ type remedyWebhookRig struct {
 func newRemedyWebhookRig(t *testing.T, conditions ...registrationv1.MatchCondition) *remedyWebhookRig {
 	t.Helper()
 	t.Parallel()
-	r := &remedyWebhookRig{remedyRig: newRemedyRig(t, harness.Shared(t))}
+	return newRemedyWebhookRigOn(t, harness.SharedForBypasses(t), conditions...)
+}
+
+func newRemedyWebhookRigOn(t *testing.T, c *harness.Cluster, conditions ...registrationv1.MatchCondition) *remedyWebhookRig {
+	t.Helper()
+	r := &remedyWebhookRig{remedyRig: newRemedyRig(t, c)}
 	r.name, r.backend = r.Namespace+".example.com", r.Webhook()
 	r.vars["WEBHOOK"] = r.name
 	entry := r.backend.Validating(r.name, controlplane.WebhookRule("CREATE UPDATE", "*", "configmaps leases"))
@@ -65,6 +70,11 @@ func (r *remedyWebhookRig) bypassed() error {
 	}
 	webhooks[0].MatchConditions = append([]registrationv1.MatchCondition(nil), conditions[:len(conditions)-1]...)
 	return remedyDiff(r.before.Webhooks, webhooks)
+}
+
+// shownActive looks only at the rig's webhook, since a daemon also shows other tests' bypasses.
+func (r *remedyWebhookRig) shownActive(s remedyStatus) bool {
+	return slices.Contains(s.Bypasses, remedyBypassStatus{Webhook: r.name, Active: true})
 }
 
 func (r *remedyWebhookRig) closed() error {
@@ -104,7 +114,7 @@ func TestBypassExemptsOnlyRealWritesOfTheControlPlane(t *testing.T) {
 	d.WaitProbe("prod", "admission", "Up")
 	r.backend.Set(controlplane.WebhookRefuse)
 	harness.Eventually(t, r.bypassed)
-	remedyWait(d, func(s remedyStatus) bool { return len(s.Bypasses) == 1 && s.Bypasses[0].Active })
+	remedyWait(d, r.shownActive)
 
 	for _, who := range [][]string{
 		{"system:kube-controller-manager"}, {"system:kube-scheduler"}, {"system:apiserver"},
@@ -208,7 +218,7 @@ func TestBypassGivesWayToAnOwnerWhoRevertsIt(t *testing.T) {
 
 func TestBypassKeepsAMutatingConfigurationsOrderAndItsOwnersEdits(t *testing.T) {
 	t.Parallel()
-	r := newRemedyRig(t, harness.Shared(t))
+	r := newRemedyRig(t, harness.SharedForBypasses(t))
 	live, dead := r.Webhook(), r.Webhook()
 	r.vars["WEBHOOK"] = "m." + r.Namespace + ".example.com"
 	want := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}}
@@ -266,7 +276,7 @@ func TestTwoInstancesShareOneBypass(t *testing.T) {
 	// This one goes on blaming the webhook long after the maker has seen it recover.
 	slow := r.start("  - {name: renewal, leaseRenewal: {namespace: $NS}, successThreshold: 1000}\n" + remedyBypass)
 	slow.WaitProbe("prod", "renewal", "Black")
-	remedyWait(slow, func(s remedyStatus) bool { return len(s.Bypasses) == 1 && s.Bypasses[0].Active })
+	remedyWait(slow, r.shownActive)
 
 	r.backend.Set(controlplane.WebhookAllow)
 	remedyWaitAction(maker, "unbypass", "done", "answers again")

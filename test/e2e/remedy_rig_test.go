@@ -84,11 +84,13 @@ func (r *remedyRig) wroteNothing() error {
 // remedyStatus is the remedies' part of a target's status.
 type remedyStatus struct {
 	Zombies  struct{ Marked int }
-	Bypasses []struct {
-		Webhook string
-		Active  bool
-	}
-	Actions []struct{ Action, Outcome, Message string }
+	Bypasses []remedyBypassStatus
+	Actions  []struct{ Action, Outcome, Message string }
+}
+
+type remedyBypassStatus struct {
+	Webhook string
+	Active  bool
 }
 
 func remedyWait(d *harness.Daemon, check func(remedyStatus) bool) {

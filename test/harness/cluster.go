@@ -32,12 +32,29 @@ type Cluster struct {
 	workloads *controlplane.Workloads
 }
 
+// A sharedPlane is a control plane that starts with its first test, and lasts as long as the test binary.
+type sharedPlane struct {
+	start sync.Once
+	plane *controlplane.ControlPlane
+	err   error
+}
+
+func (s *sharedPlane) cluster(t testing.TB) *Cluster {
+	t.Helper()
+	requireLongRun(t)
+	s.start.Do(func() { s.plane, s.err = controlplane.Start(context.Background(), controlplane.Options{}) })
+	Must(t, s.err)
+	return newCluster(t, s.plane, nil)
+}
+
+func (s *sharedPlane) stop() {
+	if s.plane != nil {
+		s.plane.Stop()
+	}
+}
+
 var (
-	shared      *controlplane.ControlPlane
-	startShared = sync.OnceValue(func() (err error) {
-		shared, err = controlplane.Start(context.Background(), controlplane.Options{})
-		return err
-	})
+	shared, sharedForBypasses sharedPlane
 
 	// privateSlots bounds the memory, and the burst of CPU, that control planes take.
 	privateSlots = make(chan struct{}, 3)
@@ -48,9 +65,14 @@ var (
 // select your own; and it has no controller-manager.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
-	requireLongRun(t)
-	Must(t, startShared())
-	return newCluster(t, shared, nil)
+	return shared.cluster(t)
+}
+
+// SharedForBypasses is Shared for the tests that make a webhook bypass, which
+// every daemon and every check of that cluster reports.
+func SharedForBypasses(t testing.TB) *Cluster {
+	t.Helper()
+	return sharedForBypasses.cluster(t)
 }
 
 // Private starts a control plane for this test alone, which costs some seconds

@@ -50,9 +50,8 @@ func Main(m *testing.M) {
 		os.Exit(1)
 	}
 	code := m.Run()
-	if shared != nil {
-		shared.Stop()
-	}
+	shared.stop()
+	sharedForBypasses.stop()
 	_ = os.RemoveAll(scratch)
 	os.Exit(code)
 }

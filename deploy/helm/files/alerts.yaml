@@ -103,6 +103,15 @@ groups:
       description: "The control plane's requests skip this dead webhook. Mend its backend."
       runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
 
+  - alert: BlackwatchBypassExpired
+    expr: blackwatch_webhook_bypass_expired == 1
+    for: 15s
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.target }}: the bypass of webhook {{ $labels.webhook }} has expired, and is still in force"
+      description: "`blackwatch bypass {{ $labels.webhook }} --undo` removes it."
+      runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
+
   - alert: BlackwatchCertificateExpiring
     expr: blackwatch_certificate_expiry_timestamp_seconds - time() < 7 * 24 * 3600
     labels: {severity: warning}

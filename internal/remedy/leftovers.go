@@ -1,0 +1,78 @@
+package remedy
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+)
+
+// leftoversRetry is long, since a search lists whole kinds.
+const leftoversRetry = 5 * time.Minute
+
+// leftovers searches once for this instance's marks and bypasses that left the config while no daemon ran.
+// The config no longer says where they are, so it looks wherever we may.
+type leftovers struct {
+	opts   Options
+	actor  *loop.Actor[*config.Target]
+	grants *optionalGrants
+}
+
+func newLeftovers(opts Options) *leftovers {
+	// A fleet cannot afford the search at each start.
+	if opts.Spec.Discover != nil {
+		return nil
+	}
+	return &leftovers{opts: opts, actor: loop.NewActor[*config.Target](), grants: newOptionalGrants(opts.Cluster)}
+}
+
+// claim starts the search. A later claim only corrects what a retry goes by: a reload removes what it drops.
+func (l *leftovers) claim(claimed config.Target) {
+	l.actor.Update(func(known **config.Target) (first bool) {
+		first, *known = *known == nil, &claimed
+		return first
+	})
+}
+
+func (l *leftovers) step(ctx, _ context.Context, claimed *config.Target) (time.Duration, error) {
+	if claimed == nil {
+		return notPolled, nil
+	}
+	// The cluster may well be away when we start. That is soon tried again, and is for the probes to report.
+	objects, err := l.listMarkable(ctx)
+	if err != nil {
+		return intervalOf(l.opts.Spec), err
+	}
+	// A bypass that we may not remove is reported for as long as it is seen.
+	if err = newBypass(l.opts).removeOutside(ctx, claimed.WebhookBypass); errors.Is(err, errNotGranted) {
+		err = nil
+	}
+	if slices.ContainsFunc(objects, func(o object) bool { return o.owner == l.opts.Instance }) {
+		err = errors.Join(err, newZombies(l.opts).unmarkOutside(ctx, claimed.Zombies, l.listMarkable))
+	}
+	if err != nil {
+		return leftoversRetry, err
+	}
+	return notPolled, nil
+}
+
+// listMarkable lists the kinds that we may list in all namespaces.
+func (l *leftovers) listMarkable(ctx context.Context) (all []object, err error) {
+	for _, resource := range Markable {
+		list := func() error {
+			objects, err := listObjects(ctx, l.opts.Cluster, []kube.Resource{resource}, []string{metav1.NamespaceAll})
+			all = append(all, objects...)
+			return err
+		}
+		if err := l.grants.try(ctx, list, kube.Access{Verb: "list", Resource: resource}); err != nil && !errors.Is(err, errNotGranted) {
+			return all, err
+		}
+	}
+	return all, nil
+}
