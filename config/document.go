@@ -30,7 +30,9 @@ func parseDocument(data []byte, found *findings) *yaml.Node {
 	}
 	root := parseText(data, found, func(line int) int { return line })
 	if root != nil && textOf(root, "kind") == "ConfigMap" {
-		root = unwrapConfigMap(root, found)
+		root = unwrapFiles(root, valueOf(root, "data"), found)
+	} else if root != nil && isChartSecret(root) {
+		root = unwrapFiles(root, valueOf(root, "stringData"), found)
 	}
 	if root == nil {
 		return nil
@@ -113,14 +115,19 @@ func isOtherObject(document *yaml.Node) bool {
 
 var configKeys = regexp.MustCompile(`(?m)(^|")(targets|probes|services|dependentResourceInfos|servicesAndDependantSelectors)"?\s*:`)
 
-func unwrapConfigMap(configMap *yaml.Node, found *findings) *yaml.Node {
-	files, _ := entries(valueOf(configMap, "data"))
+// isChartSecret recognises what the chart renders for a config with receivers. No other Secret is looked into.
+func isChartSecret(document *yaml.Node) bool {
+	return textOf(document, "kind") == "Secret" && valueOf(valueOf(document, "stringData"), "config.yaml") != nil
+}
+
+func unwrapFiles(wrapper, data *yaml.Node, found *findings) *yaml.Node {
+	files, _ := entries(data)
 	if len(files) > 1 {
 		files = slices.DeleteFunc(files, func(file entry) bool { return !configKeys.MatchString(file.value.Value) })
 	}
 	switch {
 	case len(files) == 0:
-		found.failLine(configMap.Line, "data", "the ConfigMap holds no config; put one under a key such as `config.yaml: |`")
+		found.failLine(wrapper.Line, "data", "the ConfigMap holds no config; put one under a key such as `config.yaml: |`")
 		return nil
 	case len(files) > 1:
 		found.failLine(files[1].line, "data", "the ConfigMap holds two configs, %q and %q; keep one", clip(files[0].name), clip(files[1].name))

@@ -1,6 +1,7 @@
 {{/*
 blackwatch.grants reads the config and returns the permissions that it needs in this cluster, as a YAML list of
 RBAC rules. Each has one more key, "in": the namespaces where it applies, or ["*"] for the whole cluster.
+A rule that is needed to undo a change also has "undoes": the kinds that may be changed, for _upgrade.tpl.
 
 The verbs "limited-write" and "write" mean nothing to RBAC. They tell policy.yaml which real writes are meant.
 */}}
@@ -144,7 +145,9 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- $in := include "blackwatch.in" (list $t $subject.namespace "*") }}
 {{- $resource := include "blackwatch.resource" (list $t $subject) | fromYaml }}
 {{- $names := include "blackwatch.names" $subject.name }}
-- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [get, list, watch, patch, write]{{ $names }}}
+{{- $undoes := list }}
+{{- if not $dependent.restart }}{{ $undoes = list (dict "change" "hold" "apiVersion" ($subject.apiVersion | default "apps/v1") "kind" $subject.kind) }}{{ end }}
+- {in: {{ $in }}, apiGroups: [{{ quote $resource.group }}], resources: [{{ quote $resource.name }}], verbs: [get, list, watch, patch, write]{{ $names }}, undoes: {{ toJson $undoes }}}
 {{- if $subject.name }}
 - {in: {{ include "blackwatch.in" (list $t $subject.namespace "default") }}, apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
@@ -164,9 +167,20 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- with .spec.zombies }}
 {{- $in := .namespaces | default (list "*") | toJson }}
 - {in: {{ $in }}, apiGroups: [apps], resources: [deployments, daemonsets, statefulsets], verbs: [list]}
-- {in: {{ $in }}, apiGroups: [apps], resources: [deployments/status, daemonsets/status, statefulsets/status], verbs: [patch, limited-write]}
+- in: {{ $in }}
+  apiGroups: [apps]
+  resources: [deployments/status, daemonsets/status, statefulsets/status]
+  verbs: [patch, limited-write]
+  undoes:
+  - {change: mark, apiVersion: apps/v1, kind: Deployment}
+  - {change: mark, apiVersion: apps/v1, kind: DaemonSet}
+  - {change: mark, apiVersion: apps/v1, kind: StatefulSet}
 - {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
-- {in: {{ $in }}, apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch, limited-write]}
+- in: {{ $in }}
+  apiGroups: [""]
+  resources: [persistentvolumeclaims/status]
+  verbs: [patch, limited-write]
+  undoes: [{change: mark, apiVersion: v1, kind: PersistentVolumeClaim}]
 {{- end }}
 {{- $bypasses := (.spec.webhookBypass | default dict).webhooks }}
 {{- if or $bypasses (not .spec.discover) }}{{/* Any daemon looks for a bypass that has outlived its time. */}}
@@ -181,6 +195,9 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [patch]
   resourceNames: {{ toJson .values.rbac.webhookConfigurations }}
+  undoes:
+  - {change: bypass, apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration}
+  - {change: bypass, apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration}
 {{- end }}
 {{- end -}}
 

@@ -9,7 +9,11 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 volumes:
 - name: config
+  {{- if .Values.config.notify }}
+  secret: {secretName: {{ include "blackwatch.fullname" . }}}
+  {{- else }}
   configMap: {name: {{ include "blackwatch.fullname" . }}}
+  {{- end }}
 - name: state
   emptyDir: {}
 {{- with .Values.extraVolumes }}

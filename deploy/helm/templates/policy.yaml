@@ -3,6 +3,7 @@ RBAC cannot tell a dry run from a real write, name what is yet to be created, or
 It asks for the verbs "limited-write" and "write", so the roles alone say where real writes are meant.
 */}}
 {{- if .Values.rbac.create }}
+{{- include "blackwatch.refuseToStrand" . }}
 {{- $name := include "blackwatch.qualifiedName" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -10,6 +11,8 @@ metadata:
   name: {{ $name }}
   labels:
     {{- include "blackwatch.labels" . | nindent 4 }}
+  annotations:
+    blackwatch.dev/undoable: {{ include "blackwatch.undoable" . | quote }}
 spec:
   failurePolicy: Fail
   matchConstraints:

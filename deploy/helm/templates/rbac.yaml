@@ -3,7 +3,7 @@
 {{- range $grant := include "blackwatch.grants" . | fromYamlArray }}
   {{- if kindIs "string" $grant }}{{ fail (printf "cannot derive RBAC from config: %s" $grant) }}{{ end }}
   {{- range $namespace := $grant.in }}
-    {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) (omit $grant "in")) }}
+    {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) (omit $grant "in" "undoes")) }}
   {{- end }}
 {{- end }}
 {{- with .Values.rbac.extraRules }}
