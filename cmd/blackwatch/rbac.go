@@ -26,7 +26,7 @@ func newRBACCommand() *cobra.Command {
 		Use:   "rbac --config FILE (--user NAME | --group NAME | --service-account NAMESPACE/NAME)",
 		Short: "Print the roles that a config needs",
 		Long: "Print the roles, bindings and admission policy that a config needs in its management cluster, or else in its first target's.\n" +
-			"It reads that cluster's kinds and webhooks, and changes nothing.",
+			"It reads that cluster's kinds, webhooks and roles, and changes nothing.",
 		Example: "  blackwatch rbac --config config.yaml --group blackwatch | kubectl apply -f -",
 	}
 	withConfigFile(cmd, config.Load, func(_ string, cfg *config.Config) error { return opts.run(cmd, cfg) })
@@ -50,7 +50,7 @@ func (o rbacOptions) run(cmd *cobra.Command, cfg *config.Config) error {
 	if err != nil && given {
 		return err
 	}
-	plan, err := rbac.New(cmd.Context(), cfg, rbac.Options{Target: o.target, Ask: func(configured *config.Connection) *config.Connection {
+	plan, err := rbac.New(cmd.Context(), cfg, rbac.Options{Subject: subject, Target: o.target, Ask: func(configured *config.Connection) *config.Connection {
 		// The daemon's identity may have no role yet, and kubectl's is about to apply them. A pod's cluster is taken to be kubectl's.
 		if given || err == nil && configured != nil && (configured.Kubeconfig == "" || rbac.SameCluster(*configured, kubectls) ||
 			rbac.SameCluster(config.Connection{Kubeconfig: configured.Kubeconfig, Context: configured.Context}, kubectls)) {
@@ -61,7 +61,7 @@ func (o rbacOptions) run(cmd *cobra.Command, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	manifests, err := plan.Manifests(subject)
+	manifests, err := plan.Manifests()
 	if err != nil {
 		return err
 	}

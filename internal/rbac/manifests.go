@@ -14,31 +14,36 @@ import (
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// Manifests returns the plan for a subject, as YAML documents. The policy comes first, so that the role which it
-// confines is never in force without it.
-func (p *Plan) Manifests(subject rbacv1.Subject) (string, error) {
+// objectName names the roles after whom they are for.
+func objectName(subject rbacv1.Subject, target string) string {
 	name := "blackwatch"
-	for _, part := range []string{subject.Kind, subject.Namespace, subject.Name, p.target} {
+	for _, part := range []string{subject.Kind, subject.Namespace, subject.Name, target} {
 		const longest = 50
 		if part = strings.Trim(notInAName.ReplaceAllString(strings.ToLower(part[max(len(part)-longest, 0):]), "-"), "-"); part != "" {
 			name += "." + part
 		}
 	}
+	return name
+}
 
+// Manifests returns the plan as YAML documents. The policy comes first, so that the roles which it confines are never
+// in force without it.
+func (p *Plan) Manifests() (string, error) {
 	var objects []runtime.Object
+	// These two replace those of an earlier plan together, even if the role is now empty: an older role under a
+	// narrower policy would allow real writes.
 	if confined := p.confined(); len(confined) > 0 {
-		// Under another name it would stand beside an earlier release's policy, and not replace it.
-		objects = policy(name+".dry-run", subject, confined)
-	}
-	if len(p.dryRuns) > 0 {
-		objects = append(objects, role(name+".dry-run", "", subject, p.dryRuns)...)
+		objects = append(policy(p.name+".dry-run", p.subject, confined), role(p.name+".dry-run", "", p.subject, p.dryRuns)...)
 	}
 	byNamespace := map[string][]grant{}
+	for _, namespace := range p.earlier {
+		byNamespace[namespace] = nil // emptied, unless it is still needed
+	}
 	for _, g := range slices.Concat(p.grants, p.policyGrants()) {
 		byNamespace[g.namespace] = append(byNamespace[g.namespace], g)
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		objects = append(objects, role(name, namespace, subject, byNamespace[namespace])...)
+		objects = append(objects, role(p.name, namespace, p.subject, byNamespace[namespace])...)
 	}
 
 	var text strings.Builder
@@ -72,8 +77,8 @@ func role(name, namespace string, subject rbacv1.Subject, grants []grant) []runt
 }
 
 // rules merges the verbs on one object, and then the resources or the names that have the same verbs.
-func rules(grants []grant) (rules []rbacv1.PolicyRule) {
-	verbs := map[grant][]string{}
+func rules(grants []grant) []rbacv1.PolicyRule {
+	rules, verbs := []rbacv1.PolicyRule{}, map[grant][]string{}
 	for _, g := range grants {
 		object, unnamed := g, g
 		if object.verb, unnamed.name = "", ""; g.name == "" || !slices.Contains(grants, unnamed) {

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -34,7 +36,10 @@ type Plan struct {
 	// Notes say what was guessed or left out.
 	Notes []string
 
-	target string
+	subject rbacv1.Subject
+	name    string
+	// earlier has the namespaces in which a role of that name exists, with "" for a ClusterRole.
+	earlier []string
 	// grants are what the config needs, and dryRuns what its webhooks probes do.
 	grants, dryRuns []grant
 	// writes are those of grants that change something, by how far the policy lets them.
@@ -42,8 +47,9 @@ type Plan struct {
 	cluster *kube.Connection
 }
 
-// Options choose the cluster.
+// Options choose the identity and the cluster.
 type Options struct {
+	Subject rbacv1.Subject
 	// Target names the entry whose own clusters the plan is for. Without it the plan is for the management cluster,
 	// or else that of the first target.
 	Target string
@@ -51,7 +57,7 @@ type Options struct {
 	Ask func(configured *config.Connection) *config.Connection
 }
 
-// New plans for one of a config's clusters. It reads that cluster's kinds and webhooks, and writes nothing.
+// New plans for one of a config's clusters. It reads that cluster's kinds, webhooks and roles, and writes nothing.
 func New(ctx context.Context, cfg *config.Config, opts Options) (*Plan, error) {
 	home, entries := cmp.Or(cfg.Management, cfg.Targets[0].Internal), cfg.Targets
 	if opts.Target != "" {
@@ -70,7 +76,7 @@ func New(ctx context.Context, cfg *config.Config, opts Options) (*Plan, error) {
 		}
 	}
 	p := &Plan{
-		target: opts.Target, writes: map[preflight.Limit][]grant{},
+		subject: opts.Subject, name: objectName(opts.Subject, opts.Target), writes: map[preflight.Limit][]grant{},
 		cluster: kube.Connect(func() (*rest.Config, error) { return nil, errNoCluster }, kube.Options{}),
 	}
 	if way := opts.Ask(home); way != nil {
@@ -101,7 +107,28 @@ func New(ctx context.Context, cfg *config.Config, opts Options) (*Plan, error) {
 			}
 		}
 	}
+	p.findEarlierRoles(ctx)
 	return p, ctx.Err()
+}
+
+// findEarlierRoles finds none if it may not look.
+func (p *Plan) findEarlierRoles(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	for _, roles := range []kube.Resource{
+		{Group: rbacv1.GroupName, Version: "v1", Name: "roles"},
+		{Group: rbacv1.GroupName, Version: "v1", Name: "clusterroles", ClusterScoped: true},
+	} {
+		if allowed, _ := p.cluster.Allowed(ctx, kube.Access{Verb: "list", Resource: roles}); !allowed {
+			continue
+		}
+		_, err := kube.ListMetadata(ctx, p.cluster, kube.Query{Resource: roles, Name: p.name}, func(role *metav1.PartialObjectMetadata) {
+			p.earlier = append(p.earlier, role.Namespace)
+		})
+		if err != nil {
+			p.note("%s that are no longer needed stay as they are, since they cannot be listed: %s", roles.Name, kube.Describe(err))
+		}
+	}
 }
 
 // isFixed reports whether an entry has one cluster, which the config says how to reach.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -254,4 +255,31 @@ func TestGeneratedRolesReachOnlyWhatTheConfigNames(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRBACTakesBackWhatAnEarlierConfigNeeded(t *testing.T) {
+	t.Parallel()
+	c := harness.Shared(t)
+	dropped, account := c.Sub(t), c.User()
+	dropped.Deployment("held", 1)
+	hook := "gate." + c.Namespace + ".example.com"
+	c.Register(c.Webhook().Validating(hook, controlplane.WebhookRule("CREATE", "", "configmaps")))
+	apply := func(target string) {
+		config := harness.Config("leaderElection: {namespace: %s}\ntargets: [{name: prod, internal: {}, %s}]", c.Namespace, target)
+		rbacApply(t, c, account, "--config", harness.File(t, "config.yaml", config), "--kubeconfig", c.Kubeconfig(c.Admin, c.URL))
+	}
+	writes := func() (patch, create error) {
+		ctx, client, dryRun := t.Context(), account.Client(), []string{metav1.DryRunAll}
+		_, patch = client.AppsV1().Deployments(dropped.Namespace).Patch(ctx, "held", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+		_, create = client.CoreV1().ConfigMaps(c.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{DryRun: dryRun})
+		return patch, create
+	}
+
+	apply(fmt.Sprintf(`probes: [{name: gate, webhooks: {names: [%s]}}],
+  dependents: [{workload: {kind: Deployment, namespace: %s, name: held}, dependsOn: [gate], scaleDown: {}, scaleUp: {}}]`, hook, dropped.Namespace))
+	harness.Must(t, errors.Join(writes()))
+	apply("probes: [{name: up, apiserver: {}}]")
+	patch, create := writes()
+	rbacWantRefused(t, "patch the dropped dependent", patch)
+	rbacWantRefused(t, "use the dropped probe's grant", create)
 }
