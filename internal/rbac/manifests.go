@@ -12,6 +12,9 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// dryRunSuffix ends the name of the role for dry runs, and of the policy, which must replace those of earlier releases.
+const dryRunSuffix = ".dry-run"
+
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // objectName names the roles after whom they are for.
@@ -30,10 +33,13 @@ func objectName(subject rbacv1.Subject, target string) string {
 // in force without it.
 func (p *Plan) Manifests() (string, error) {
 	var objects []runtime.Object
-	// These two replace those of an earlier plan together, even if the role is now empty: an older role under a
-	// narrower policy would allow real writes.
-	if confined := p.confined(); len(confined) > 0 {
-		objects = append(policy(p.name+".dry-run", p.subject, confined), role(p.name+".dry-run", "", p.subject, p.dryRuns)...)
+	confined := p.confined()
+	if len(confined) > 0 {
+		objects = policy(p.name+dryRunSuffix, p.subject, confined)
+	}
+	// Even an empty one goes with the policy: an earlier role under a narrower policy would allow real writes.
+	if len(confined) > 0 || p.hadDryRuns {
+		objects = append(objects, role(p.name+dryRunSuffix, "", p.subject, p.dryRuns)...)
 	}
 	byNamespace := map[string][]grant{}
 	for _, namespace := range p.earlier {

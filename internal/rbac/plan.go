@@ -26,7 +26,12 @@ import (
 
 const readTimeout = 15 * time.Second
 
-var errNoCluster = errors.New("there is no cluster to ask")
+var (
+	errNoCluster = errors.New("there is no cluster to ask")
+
+	roles        = kube.Resource{Group: rbacv1.GroupName, Version: "v1", Name: "roles"}
+	clusterRoles = kube.Resource{Group: rbacv1.GroupName, Version: "v1", Name: "clusterroles", ClusterScoped: true}
+)
 
 // A grant is one verb. With no namespace it is for the whole cluster, and with no name for every object.
 type grant struct{ namespace, group, resource, name, url, verb string }
@@ -38,8 +43,9 @@ type Plan struct {
 
 	subject rbacv1.Subject
 	name    string
-	// earlier has the namespaces in which a role of that name exists, with "" for a ClusterRole.
-	earlier []string
+	// earlier has the namespaces in which an earlier plan left a role, and hadDryRuns is set if it left one for dry runs.
+	earlier    []string
+	hadDryRuns bool
 	// grants are what the config needs, and dryRuns what its webhooks probes do.
 	grants, dryRuns []grant
 	// writes are those of grants that change something, by how far the policy lets them.
@@ -107,28 +113,25 @@ func New(ctx context.Context, cfg *config.Config, opts Options) (*Plan, error) {
 			}
 		}
 	}
-	p.findEarlierRoles(ctx)
+	p.earlier = slices.Concat(p.findRoles(ctx, roles, p.name), p.findRoles(ctx, clusterRoles, p.name))
+	p.hadDryRuns = len(p.findRoles(ctx, clusterRoles, p.name+dryRunSuffix)) > 0
 	return p, ctx.Err()
 }
 
-// findEarlierRoles finds none if it may not look.
-func (p *Plan) findEarlierRoles(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+// findRoles returns the namespaces that have a role of that name, with "" for a ClusterRole. It finds none if it may not look.
+func (p *Plan) findRoles(ctx context.Context, kind kube.Resource, name string) (namespaces []string) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout/3)
 	defer cancel()
-	for _, roles := range []kube.Resource{
-		{Group: rbacv1.GroupName, Version: "v1", Name: "roles"},
-		{Group: rbacv1.GroupName, Version: "v1", Name: "clusterroles", ClusterScoped: true},
-	} {
-		if allowed, _ := p.cluster.Allowed(ctx, kube.Access{Verb: "list", Resource: roles}); !allowed {
-			continue
-		}
-		_, err := kube.ListMetadata(ctx, p.cluster, kube.Query{Resource: roles, Name: p.name}, func(role *metav1.PartialObjectMetadata) {
-			p.earlier = append(p.earlier, role.Namespace)
-		})
-		if err != nil {
-			p.note("%s that are no longer needed stay as they are, since they cannot be listed: %s", roles.Name, kube.Describe(err))
-		}
+	if allowed, _ := p.cluster.Allowed(ctx, kube.Access{Verb: "list", Resource: kind}); !allowed {
+		return nil
 	}
+	_, err := kube.ListMetadata(ctx, p.cluster, kube.Query{Resource: kind, Name: name}, func(role *metav1.PartialObjectMetadata) {
+		namespaces = append(namespaces, role.Namespace)
+	})
+	if err != nil {
+		p.note("%s that are no longer needed stay as they are, since they cannot be listed: %s", kind.Name, kube.Describe(err))
+	}
+	return namespaces
 }
 
 // isFixed reports whether an entry has one cluster, which the config says how to reach.
