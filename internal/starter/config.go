@@ -15,7 +15,7 @@ var configTemplate string
 
 // Config returns a commented config that fits the facts. It has passed the loader.
 func (f Facts) Config() (string, error) {
-	parsed := template.Must(template.New("config").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(configTemplate))
+	parsed := template.Must(template.New("config").Funcs(template.FuncMap{"quote": strconv.Quote, "numbered": numbered}).Parse(configTemplate))
 	var text strings.Builder
 	if err := parsed.Execute(&text, f); err != nil {
 		return "", err
@@ -24,6 +24,14 @@ func (f Facts) Config() (string, error) {
 		return "", fmt.Errorf("what was found in the cluster makes no valid config: %w", err)
 	}
 	return text.String(), nil
+}
+
+// numbered names the dependent of an add-on's install, which most clusters have only one of.
+func numbered(name string, index int) string {
+	if index == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s-%d", name, index+1)
 }
 
 // Way returns the keys of a connection to the cluster, for a flow mapping. In a pod there are none.
@@ -40,7 +48,7 @@ func (f Facts) Way() string {
 
 // HoldsAddOns reports whether a controller in the cluster is held through the API.
 func (f Facts) HoldsAddOns() bool {
-	return f.Autoscaler || f.Karpenter || f.Descheduler != nil || f.Kured != nil
+	return f.Autoscaler || f.Karpenter || len(f.Deschedulers) > 0 || len(f.Kureds) > 0
 }
 
 // HoldsControllerManager reports whether this host's is held while kubelets are cut off.

@@ -26,7 +26,8 @@ var features = []func(*Facts){
 	func(f *Facts) { f.Autoscaler, f.Karpenter = f.SeesKubelets, f.SeesKubelets },
 	func(f *Facts) {
 		if f.SeesKubelets {
-			f.Descheduler, f.Kured = &metav1.ObjectMeta{Namespace: "kube-system", Name: "descheduler-cronjob"}, &metav1.ObjectMeta{Namespace: "kube-system", Name: "kured"}
+			f.Deschedulers = []metav1.ObjectMeta{{Namespace: "kube-system", Name: "descheduler-cronjob"}}
+			f.Kureds = []metav1.ObjectMeta{{Namespace: "kube-system", Name: "kured"}}
 		}
 	},
 	func(f *Facts) { f.HealthChecks, f.Gardener = "cluster.x-k8s.io/v1beta2", true },

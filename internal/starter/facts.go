@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,7 +51,9 @@ type Facts struct {
 	Host *Host
 
 	Autoscaler, Karpenter bool
-	Descheduler, Kured    *metav1.ObjectMeta
+	Deschedulers, Kureds  []metav1.ObjectMeta
+	// LeftOut says why an add-on that was found is not held.
+	LeftOut []string
 	// HealthChecks is the apiVersion of Cluster API's MachineHealthChecks, if there are such.
 	HealthChecks string
 	Gardener     bool
@@ -109,7 +110,9 @@ func (l *look) saw(what string, err error) bool {
 	case err == nil:
 		return true
 	case apierrors.IsForbidden(err):
-		l.Unseen = append(l.Unseen, what)
+		if !slices.Contains(l.Unseen, what) {
+			l.Unseen = append(l.Unseen, what)
+		}
 	case !apierrors.IsNotFound(err) && !errors.Is(err, kube.ErrNoSuchKind) && l.err == nil:
 		l.err = fmt.Errorf("%s: %s; `blackwatch check` may say why", what, kube.Describe(err))
 	}
@@ -177,52 +180,6 @@ func (l *look) probes(ctx context.Context) {
 	l.TriesDiscovery = l.may(ctx, "list", kube.APIServices, "")
 	l.TriesRenewal = l.may(ctx, "create", kube.Leases, metav1.NamespaceSystem)
 	l.TriesWebhooks = l.may(ctx, "list", kube.ValidatingWebhooks, "") && l.may(ctx, "create", kube.Pods, "")
-}
-
-// addOns knows a controller by its name or its image. One that runs out of sight still leaves a trace in the cluster.
-func (l *look) addOns(ctx context.Context) {
-	if !l.SeesKubelets || l.Workers+l.ControlPlaneNodes == 0 {
-		return
-	}
-	_, err := kube.ListBuiltIn(ctx, l.conn, kube.Query{Resource: kube.Deployments, PageSize: 100}, func(d *appsv1.Deployment) {
-		// Those in a seed's shoot namespaces scale other clusters.
-		if !strings.HasPrefix(d.Namespace, "shoot-") {
-			l.Autoscaler = l.Autoscaler || runs(d.ObjectMeta, d.Spec.Template.Spec, "cluster-autoscaler")
-			l.Karpenter = l.Karpenter || runs(d.ObjectMeta, d.Spec.Template.Spec, "karpenter")
-		}
-	})
-	l.saw("list deployments", err)
-	l.Autoscaler = l.Autoscaler || l.exists(ctx, kube.ConfigMaps, "cluster-autoscaler-status")
-	l.Karpenter = l.Karpenter || l.servedAs(ctx, "karpenter.sh", "NodePool") != ""
-
-	find := func(resource kube.Resource, name string) (found *metav1.ObjectMeta) {
-		_, err := kube.ListMetadata(ctx, l.conn, kube.Query{Resource: resource}, func(m *metav1.PartialObjectMetadata) {
-			if found == nil && slices.Contains(strings.Split(m.Name, "-"), name) {
-				found = &metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name}
-			}
-		})
-		l.saw("list "+resource.Name, err)
-		return found
-	}
-	l.Descheduler, l.Kured = find(cronJobs, "descheduler"), find(kube.DaemonSets, "kured")
-
-	// Only what we may change passes the check.
-	if l.Autoscaler || l.Karpenter {
-		mayHold := l.may(ctx, "patch", kube.Nodes, "")
-		l.Autoscaler, l.Karpenter = l.Autoscaler && mayHold, l.Karpenter && mayHold
-	}
-	if l.Descheduler != nil && !l.may(ctx, "patch", cronJobs, l.Descheduler.Namespace) {
-		l.Descheduler = nil
-	}
-	if l.Kured != nil && !l.may(ctx, "patch", kube.DaemonSets, l.Kured.Namespace) {
-		l.Kured = nil
-	}
-}
-
-var cronJobs = kube.Resource{Group: "batch", Version: "v1", Name: "cronjobs"}
-
-func runs(meta metav1.ObjectMeta, pod corev1.PodSpec, program string) bool {
-	return meta.Name == program || slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, "/"+program) })
 }
 
 func (l *look) fleets(ctx context.Context) {

@@ -48,6 +48,72 @@ func initWantNames(t *testing.T, cfg *config.Config, probes, dependents string) 
 	}
 }
 
+const initDeschedulerImage, initKuredImage = "registry.k8s.io/descheduler/descheduler:v0.33.0", "ghcr.io/kubereboot/kured:1.15.0"
+
+func initCronJob(c *harness.Cluster, namespace, name, image string) {
+	c.Manifest(`{apiVersion: batch/v1, kind: CronJob, metadata: {namespace: %s, name: %s}, spec: {schedule: "@daily",
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: %q}]}}}}}}`, namespace, name, image)
+}
+
+func initDaemonSet(c *harness.Cluster, namespace, name, image, args string) {
+	c.Manifest(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: %s, name: %s}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: %q, args: [%s]}]}}}}`, namespace, name, image, args)
+}
+
+func TestInitIsNotMisledByATenantsLookAlikes(t *testing.T) {
+	t.Parallel()
+	c := harness.Private(t)
+	admin := c.User(controlplane.Everything())
+	c.Kubelets(controlplane.KubeletOptions{Period: time.Second})
+	harness.Must(t, errors.Join(c.CreateNamespace(t.Context(), "a-tenant"), c.CreateNamespace(t.Context(), "ops")))
+	wantHeld := func(objects string) (text string) {
+		t.Helper()
+		text, cfg := initAndCheck(t, c, admin)
+		var got []string
+		for _, d := range cfg.Targets[0].Dependents {
+			if d.Field != nil {
+				got = append(got, d.Field.Object.Namespace+"/"+d.Field.Object.Name)
+			} else {
+				got = append(got, d.Annotation.Object.Namespace+"/"+d.Annotation.Object.Name)
+			}
+		}
+		if !slices.Equal(got, strings.Fields(objects)) {
+			t.Errorf("held objects = %q, want %q", got, objects)
+		}
+		return text
+	}
+
+	initCronJob(c, "a-tenant", "weekly-descheduler-report", "example.com/descheduler-report")
+	initDaemonSet(c, "a-tenant", "kured-log-shipper", "example.com/kured-log-shipper", "")
+	c.Manifest(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: a-tenant, name: karpenter}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: example.com/cluster-autoscaler-dashboard}]}}}}`)
+	wantHeld("")
+
+	initCronJob(c, "kube-system", "rebalance", initDeschedulerImage)
+	initDaemonSet(c, "ops", "reboots", initKuredImage, "")
+	wantHeld("kube-system/rebalance ops/reboots")
+
+	initCronJob(c, "a-tenant", "descheduler", initDeschedulerImage)
+	initDaemonSet(c, "a-tenant", "kured", initKuredImage, "")
+	coreWantText(t, "config", wantHeld("kube-system/rebalance"), "kured is not held", "a-tenant/kured", "ops/reboots")
+
+	c.Manifest(`
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: kured}, rules: [{apiGroups: [""], resources: [nodes], verbs: [get, patch]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: kured},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kured}, subjects: [{kind: ServiceAccount, namespace: ops, name: default}]}`)
+	harness.Eventually(t, func() error { // the authorizer learns of a binding a moment later
+		if strings.Contains(harness.MustRun(t, "init", "--kubeconfig", c.Kubeconfig(admin, c.URL)).Stdout, "nothing shows which") {
+			return errors.New("init does not tell the cluster's kured by its rights")
+		}
+		return nil
+	})
+	wantHeld("kube-system/rebalance ops/reboots")
+
+	initDaemonSet(c, "ops", "reboots", initKuredImage, "--concurrency=2")
+	coreWantText(t, "config", wantHeld("kube-system/rebalance"), "kured is not held", "--concurrency of 2")
+}
+
 func TestInitFitsTheCluster(t *testing.T) {
 	t.Parallel()
 	c := harness.Private(t)
@@ -79,7 +145,9 @@ func TestInitFitsTheCluster(t *testing.T) {
 		harness.Must(t, err)
 	}
 	objects := strings.Split(recipeObjects, "---")
-	c.Manifest("%s", strings.Join([]string{objects[0], objects[1], objects[len(objects)-1]}, "---"))
+	c.Manifest("%s", objects[len(objects)-1])
+	initCronJob(c, "kube-system", "descheduler-cronjob", initDeschedulerImage)
+	initDaemonSet(c, "kube-system", "kured", initKuredImage, "")
 	fleetSecret(c, "one-kubeconfig", "cluster.x-k8s.io/cluster-name: one", map[string][]byte{"value": admin.Kubeconfig(c.URL)})
 	seed, err := gardener.NewSeed(t.Context(), c.ControlPlane)
 	harness.Must(t, err)
