@@ -6,6 +6,7 @@
 //	daemon.lock    locked for as long as a daemon runs
 //	records.lock   locked around each change to a subject, by the daemon or by `release`
 //	records/       a file for each subject that is held, overridden or being restarted
+//	reserve/       room for those files on a full disk
 //	history*.jsonl incidents, which package history keeps
 //	restarts.json  the times that restart budgets are counted from
 //	superseded/    parked manifests that a newer one has replaced
@@ -21,6 +22,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -55,6 +58,8 @@ type Host struct {
 	mu sync.Mutex
 	// processes has what was last seen of each manifest's process.
 	processes map[string]process
+	// givenDirs has the directories of the manifests that this process has been given.
+	givenDirs map[string]bool
 	// unsaved has the records that the disk would not take, and lastWritable is when it was last seen to take one.
 	unsaved      map[key]unsavedRecord
 	lastWritable time.Time
@@ -71,7 +76,7 @@ func Open(stateDir string, readOnly bool) (*Host, error) {
 	if err := makeDir(h.dir); err != nil {
 		return nil, fmt.Errorf("prepare the state directory: %w", err)
 	}
-	if err := makeDir(h.path(recordsDir)); err != nil && !isUnwritable(err) {
+	if err := errors.Join(makeDir(h.path(recordsDir)), makeDir(h.path(reserveDir))); err != nil && !isUnwritable(err) {
 		return nil, fmt.Errorf("prepare the state directory: %w", err)
 	}
 	h.daemonLock, err = tryLock(h.path("daemon.lock"))
@@ -92,15 +97,25 @@ func OpenShared(stateDir string) (*Host, error) {
 		return nil, err
 	}
 	// Anywhere else, a release would be recorded where the daemon never reads it.
-	if _, err := os.Stat(h.path(recordsDir)); stateDir != "" && err != nil {
-		return nil, fmt.Errorf("%s is not a daemon's state directory: give the --state-dir that it runs with (%w)", stateDir, err)
+	if stateDir != "" && !h.mayBeADaemons() {
+		return nil, fmt.Errorf("%s is not a daemon's state directory: give the --state-dir that it runs with", stateDir)
 	}
 	h.byOperator = true
 	return h, nil
 }
 
+// mayBeADaemons reports whether a daemon has left a trace in the directory, or could not have.
+func (h *Host) mayBeADaemons() bool {
+	for _, trace := range []string{recordsDir, "daemon.lock"} {
+		if _, err := os.Stat(h.path(trace)); err == nil {
+			return true
+		}
+	}
+	return errors.Is(unix.Access(h.dir, unix.W_OK), unix.EROFS)
+}
+
 func newHost(dir string, readOnly bool) (*Host, error) {
-	h := &Host{readOnly: readOnly, processes: map[string]process{}, unsaved: map[key]unsavedRecord{}}
+	h := &Host{readOnly: readOnly, processes: map[string]process{}, givenDirs: map[string]bool{}, unsaved: map[key]unsavedRecord{}}
 	if dir == "" {
 		h.ledger = &ledger{groups: map[string]ledgerEntry{}}
 		return h, nil
@@ -147,24 +162,6 @@ func (h *Host) CanHold() error {
 		return errNoStateDir
 	}
 	return nil
-}
-
-// Held returns every subject that is recorded as held or whose restart is unfinished, whatever the config says.
-// A subject with a damaged record is among them, since it may be held.
-func (h *Host) Held() ([]Subject, error) {
-	keys, err := h.keys()
-	var held []Subject
-	for _, k := range keys {
-		if r, err := h.read(k); err == nil && r.Hold == nil && !r.Restarting {
-			continue
-		}
-		if k.kind == kindUnit {
-			held = append(held, h.Unit(k.name))
-		} else {
-			held = append(held, h.StaticPod(k.name))
-		}
-	}
-	return held, err
 }
 
 // Recover puts back the manifests that a crash left in mid-restart. Its error also names each damaged file in

@@ -87,7 +87,7 @@ func wantFiles(t *testing.T, dir string, want ...string) {
 // onlyRecord returns the path of the one record in the state directory.
 func onlyRecord(t *testing.T, h *Host) string {
 	t.Helper()
-	paths, err := filepath.Glob(h.path(recordsDir, "*"))
+	paths, err := filepath.Glob(h.path(recordsDir, "*.json"))
 	if err != nil || len(paths) != 1 {
 		t.Fatalf("records = %q (%v), want one", paths, err)
 	}

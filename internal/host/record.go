@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"reflect"
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -43,35 +45,22 @@ type record struct {
 	Hold       *scaler.Hold     `json:"hold,omitempty"`
 	Override   *scaler.Override `json:"override,omitempty"`
 	Restarting bool             `json:"restarting,omitempty"`
+	// Stopped has the units that the hold of a unit stopped.
+	Stopped []stoppedUnit `json:"stopped,omitempty"`
 }
 
 func (r record) equal(other record) bool { return reflect.DeepEqual(r, other) }
 
-func (h *Host) keys() ([]key, error) {
-	if h.dir == "" {
-		return nil, nil
-	}
-	entries, err := os.ReadDir(h.path(recordsDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("list the host's records: %w", err)
-	}
-	var keys []key
-	for _, entry := range entries {
-		if k, ok := parseKey(entry.Name()); ok {
-			keys = append(keys, k)
-		}
-	}
-	return keys, nil
-}
-
 // read always goes to the disk, since `release` writes there too.
 func (h *Host) read(k key) (record, error) {
-	stored, err := h.readStored(k)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if unsaved, ok := h.unsaved[k]; ok && unsaved.stored.equal(stored) && (err == nil || errors.Is(err, errDamaged)) {
+	stored, err := h.readStored(k)
+	unsaved, ok := h.unsaved[k]
+	if ok && unsaved.stored.equal(stored) && (err == nil || isLost(err)) {
 		return unsaved.record, nil
 	}
+	delete(h.unsaved, k)
 	return stored, err
 }
 
@@ -79,16 +68,25 @@ func (h *Host) readStored(k key) (record, error) {
 	if h.dir == "" {
 		return record{}, nil
 	}
-	r, err := readJSON[record](h.path(recordsDir, k.file()))
-	switch {
-	case !errors.Is(err, errDamaged):
-		return r, err
-	case k.kind == kindUnit:
-		return r, fmt.Errorf("%w, so %s is left as it is: `blackwatch release` starts the unit and clears the record", err, k.name)
-	default:
-		return r, fmt.Errorf("%w: %s is safe, and is put back from its parked copy if it is held; delete the record", err, k.name)
-	}
+	return readJSON[record](h.path(recordsDir, k.file()))
 }
+
+// isLost reports whether a record cannot be read, as opposed to being one of a later release.
+func isLost(err error) bool { return errors.Is(err, errDamaged) || isDiskFault(err) }
+
+// lostHold stands in for the record of a hold that only a file's name proves. It began when that file got its name,
+// and has the default limit unless a config gives it another.
+func lostHold(proof string) *scaler.Hold {
+	var stat unix.Stat_t
+	if unix.Lstat(proof, &stat) != nil {
+		return nil
+	}
+	since := time.Unix(stat.Ctim.Unix()).UTC().Truncate(time.Millisecond)
+	return &scaler.Hold{Cause: "of an outage whose record is lost", Since: since, Until: config.DefaultMaxHold.End(since)}
+}
+
+// unitProof is an empty file that exists while a unit is held. It tells our stop from the owner's if the record is damaged.
+func (h *Host) unitProof(k key) string { return h.path(recordsDir, k.file()+".held") }
 
 // write must be called under the lock.
 func (h *Host) write(k key, r record) error {
@@ -99,15 +97,21 @@ func (h *Host) write(k key, r record) error {
 	if err := h.writable(); err != nil {
 		return err
 	}
-	path := h.path(recordsDir, k.file())
+	path, proof := h.path(recordsDir, k.file()), h.unitProof(k)
+	if r.Hold == nil {
+		_ = os.Remove(proof) // if this fails, so does the write
+	}
 	var err error
 	if r.Version = formatVersion; empty {
 		err = removeFile(path)
-	} else {
-		err = writeJSON(path, r)
+	} else if err = writeJSON(path, r); isFull(err) {
+		err = h.writeReserved(k, r)
 	}
 	if err != nil {
 		return fmt.Errorf("write its record: %w", err)
+	}
+	if k.kind == kindUnit && r.Hold != nil && lostHold(proof) == nil {
+		_ = os.WriteFile(proof, nil, 0o600) // the record is proof enough while it is whole
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -123,9 +127,7 @@ func (h *Host) locked(ctx context.Context, change func() error) error {
 	if h.dir == "" {
 		return change()
 	}
-	if err := makeDir(h.dir); err != nil {
-		return err
-	}
+	_ = makeDir(h.dir) // someone may have removed it; if it stays away, the lock fails
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	for {
@@ -134,11 +136,8 @@ func (h *Host) locked(ctx context.Context, change func() error) error {
 			defer lock.Close()
 			return change()
 		}
-		if isUnwritable(err) { // then nobody has made the lock, or can make a record
+		if !errors.Is(err, errLocked) { // a disk that cannot have the lock must not keep a manifest where it is
 			return change()
-		}
-		if !errors.Is(err, errLocked) {
-			return err
 		}
 		if !loop.Sleep(ctx, lockRetry) {
 			return fmt.Errorf("%w: %w", err, ctx.Err())

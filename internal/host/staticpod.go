@@ -30,23 +30,24 @@ type staticPod struct {
 
 // StaticPod returns the static pod whose manifest is at path.
 func (h *Host) StaticPod(path string) Subject {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.givenDirs[filepath.Dir(path)] = true
 	return &staticPod{host: h, path: filepath.Clean(path)}
 }
 
 func (p *staticPod) String() string { return "static pod " + p.path }
 
 func (p *staticPod) key() key            { return key{kindStaticPod, p.path} }
-func (p *staticPod) heldPath() string    { return p.parkedPath("held") }
-func (p *staticPod) restartPath() string { return p.parkedPath("restarting") }
-
-func (p *staticPod) parkedPath(why string) string {
-	return filepath.Join(filepath.Dir(p.path), "."+filepath.Base(p.path)+".blackwatch-"+why)
-}
+func (p *staticPod) heldPath() string    { return p.beside(suffixHeld) }
+func (p *staticPod) restartPath() string { return p.beside(suffixRestarting) }
 
 // manifest is a static pod as it was when looked at.
 type manifest struct {
 	*staticPod
 	record record
+	// damaged is set if the record cannot be read.
+	damaged bool
 	// Which of its three names exist.
 	inPlace, held, restarting bool
 	// seen is filled in by Look.
@@ -56,9 +57,11 @@ type manifest struct {
 func (p *staticPod) look() (manifest, error) {
 	m := manifest{staticPod: p}
 	var err error
-	if m.record, err = p.host.read(p.key()); err != nil && !errors.Is(err, errDamaged) {
+	m.record, err = p.host.read(p.key())
+	if m.damaged = isLost(err); err != nil && !m.damaged {
 		return m, err
 	}
+	m.record.Override = cmp.Or(p.linkedOverride(), m.record.Override)
 	// The names are read one at a time, so a rename could hide the file from a single pass.
 	for range 2 {
 		var errs [3]error
@@ -89,7 +92,7 @@ func (m manifest) exists() bool { return m.inPlace || m.held || m.restarting }
 
 func (p *staticPod) Look(ctx context.Context) ([]scaler.Object, error) {
 	m, err := p.look()
-	if err != nil || !m.exists() && m.record.Hold == nil {
+	if err != nil || !m.exists() && m.record.Hold == nil && !m.damaged {
 		return nil, err
 	}
 	m.seen = m.answeringProcess(ctx)
@@ -100,17 +103,17 @@ func (p *staticPod) Check(ctx context.Context) error {
 	if err := p.host.CanHold(); err != nil {
 		return err
 	}
-	if _, err := p.host.read(p.key()); err != nil {
+	m, err := p.look()
+	if err != nil {
 		return err
 	}
-	if m, err := p.look(); err == nil {
-		m.process() // a process's age is counted from when it is first seen
-	}
+	m.process()                      // a process's age is counted from when it is first seen
+	_ = p.host.prepare(ctx, p.key()) // it can be held without a record
 	dir := filepath.Dir(p.path)
 	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot rename files in %s (%w): run as its owner, with it in the unit's ReadWritePaths", dir, err)
 	}
-	return p.host.CheckStateDir(ctx)
+	return nil
 }
 
 func (m manifest) Facts() scaler.Facts {
@@ -119,9 +122,12 @@ func (m manifest) Facts() scaler.Facts {
 	abandoned := m.restarting && !running
 	down := !m.inPlace && (!m.restarting || abandoned)
 	f := scaler.Facts{
-		Marked: m.record.Hold != nil || m.held || abandoned,
+		Marked: m.record.Hold != nil || m.held || abandoned || m.damaged,
 		Down:   down, Stopped: down && !m.seen.runs(), Ready: m.inPlace && (m.seen.answered || m.seen.unseen != ""),
 		Unseen: m.seen.unseen, Hold: m.record.Hold, Override: m.record.Override,
+	}
+	if f.Hold == nil && m.held {
+		f.Hold, f.RecordLost = lostHold(m.heldPath()), true
 	}
 	if down && m.seen.runs() {
 		f.Running = fmt.Sprintf("its process still listens on %s: the kubelet is down, busy or waiting for it to end", m.seen.socket.address)
@@ -145,13 +151,14 @@ func (m manifest) change(ctx context.Context, do func() error) error {
 
 func (m manifest) Hold(ctx context.Context, hold scaler.Hold) error {
 	return m.change(ctx, func() error {
-		if err := m.host.write(m.key(), record{Hold: &hold}); err != nil {
+		if err := m.save(record{Hold: &hold}); err != nil {
 			return err
 		}
 		err := m.moveNewest(m.heldPath())
 		if err != nil && !m.held {
-			return errors.Join(err, m.host.write(m.key(), m.record))
+			return errors.Join(err, m.save(m.record))
 		}
+		_ = m.host.reserve(m.key()) // in case no check has yet: its name leads a search here
 		return err
 	})
 }
@@ -159,27 +166,27 @@ func (m manifest) Hold(ctx context.Context, hold scaler.Hold) error {
 func (m manifest) Release(ctx context.Context, override *scaler.Override) error {
 	err := m.change(ctx, func() error {
 		if !m.Facts().Marked {
-			return m.host.writeOrKeep(m.key(), record{Override: override, Restarting: m.restarting})
+			return m.save(record{Override: override, Restarting: m.restarting})
 		}
 		if override != nil {
 			both := m.record
 			both.Override = override
-			if err := m.host.writeOrKeep(m.key(), both); err != nil {
+			if err := m.save(both); err != nil {
 				return err
 			}
 		}
 		if err := m.moveNewest(m.path); err != nil {
 			return err
 		}
-		if err := m.host.writeOrKeep(m.key(), record{Override: override}); err != nil {
+		if err := m.save(record{Override: override}); err != nil {
 			return err
 		}
-		if !m.exists() {
+		if !m.exists() && m.record.Hold != nil {
 			return fmt.Errorf("nothing to put back: the parked manifest %s has been removed", m.heldPath())
 		}
 		return nil
 	})
-	return cmp.Or(err, m.host.unsavedRelease(m.key()))
+	return cmp.Or(err, m.unsavedOverride(override))
 }
 
 // Forget refuses while the only manifest is parked, since its name is a record too and all that could bring it back.
@@ -226,6 +233,7 @@ func (m manifest) moveNewest(to string) error {
 }
 
 // supersede moves an outdated copy to the state directory, where it can never be started by mistake.
+// If that has no room, the copy stays beside the manifest under a name that nothing reads.
 func (p *staticPod) supersede(parked string) error {
 	if err := p.host.writable(); err != nil {
 		return err
@@ -236,7 +244,7 @@ func (p *staticPod) supersede(parked string) error {
 		err = writeFile(p.host.path("superseded", name), data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a dangling link has nothing to keep
-		return err
+		return os.Rename(parked, p.beside(suffixSuperseded))
 	}
 	return removeFile(parked)
 }
@@ -311,7 +319,7 @@ func (p *staticPod) finishRestart(ctx context.Context) error {
 				}
 			}
 			m.record.Restarting = false
-			return p.host.writeOrKeep(p.key(), m.record)
+			return p.save(m.record)
 		})
 		if errors.Is(err, scaler.ErrChanged) {
 			continue

@@ -121,7 +121,9 @@ func TestManifestOutlivesItsRecord(t *testing.T) {
 			record := onlyRecord(t, h)
 			must(t, os.WriteFile(record, []byte(content), 0o600))
 			wantError(t, h.Recover(t.Context()), record, "damaged")
-			wantError(t, pod.Check(t.Context()), record, "damaged")
+			if f := look(t, pod).Facts(); f.Hold == nil || !f.RecordLost || time.Since(f.Hold.Since) > time.Hour || f.Hold.Until.Sub(f.Hold.Since) != 2*time.Hour {
+				t.Errorf("facts = %+v with hold %+v, want one that began with the rename and has the default limit", f, f.Hold)
+			}
 			must(t, look(t, pod).Release(t.Context(), nil))
 			wantManifest(t, path, oldManifest)
 			must(t, pod.Check(t.Context()))
@@ -156,14 +158,35 @@ func TestOverrideFromAnotherProcessStopsAHoldInFlight(t *testing.T) {
 	wantFiles(t, h.path(recordsDir))
 }
 
-func TestNothingIsParkedWithoutARecord(t *testing.T) {
-	broken := open(t, t.TempDir())
-	path := writeManifest(t)
-	must(t, os.MkdirAll(broken.path(recordsDir, key{kindStaticPod, path}.file()+".tmp"), 0o700))
-	for want, h := range map[string]*Host{"--state-dir": open(t, ""), "write its record": broken} {
-		wantError(t, look(t, h.StaticPod(path)).Hold(t.Context(), someHold), want)
-		wantError(t, candidate(t, h.StaticPod(path)).Restart(t.Context()), want)
-		wantManifest(t, path, oldManifest)
+func TestNothingIsParkedWithoutAStateDirectory(t *testing.T) {
+	h, path := open(t, ""), writeManifest(t)
+	wantError(t, look(t, h.StaticPod(path)).Hold(t.Context(), someHold), "--state-dir")
+	wantError(t, candidate(t, h.StaticPod(path)).Restart(t.Context()), "--state-dir")
+	wantManifest(t, path, oldManifest)
+}
+
+func TestManifestIsHeldFoundAndReleasedThoughNoRecordCanBeWritten(t *testing.T) {
+	h, path := open(t, t.TempDir()), writeManifest(t)
+	must(t, os.MkdirAll(h.path(recordsDir, key{kindStaticPod, path}.file()+".tmp"), 0o700))
+	pod := h.StaticPod(path)
+	wantError(t, candidate(t, pod).Restart(t.Context()), "write its record")
+	must(t, look(t, pod).Hold(t.Context(), someHold))
+
+	held, err := openShared(t, h.dir).Held()
+	if err != nil || len(held) != 1 {
+		t.Fatalf("Held = %v, %v", held, err)
+	}
+	override := scaler.Override{By: scaler.ByRelease, Until: noon}
+	must(t, look(t, held[0]).Release(t.Context(), &override))
+	if f := look(t, pod).Facts(); f.Down || f.Override == nil || *f.Override != override {
+		t.Errorf("the daemon's facts = %+v, want the override", f)
+	}
+	must(t, look(t, pod).Release(t.Context(), &override))
+
+	must(t, look(t, held[0]).Release(t.Context(), nil))
+	wantManifest(t, path, oldManifest)
+	if f := look(t, pod).Facts(); f.Marked || f.Override != nil {
+		t.Errorf("the daemon's facts = %+v, want no trace", f)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
-	godbus "github.com/godbus/dbus/v5"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -44,24 +43,38 @@ func (u *unit) key() key { return key{kindUnit, u.name} }
 type unitState struct {
 	*unit
 	record record
-	marked bool
-	status unitStatus
+	// marked is set while the unit is ours to start, and damaged if its record cannot be read.
+	marked, damaged bool
+	status          unitStatus
 }
 
 func (u *unit) look(ctx context.Context) (unitState, error) {
-	r, err := u.host.read(u.key())
-	// Only the record tells our stop from the owner's. Without it, starting the unit is for a person to decide.
-	presumed := errors.Is(err, errDamaged) && u.host.byOperator
-	if err != nil && !presumed {
-		return unitState{}, err
+	r, readErr := u.host.read(u.key())
+	s := unitState{unit: u, record: r, damaged: errors.Is(readErr, errDamaged)}
+	if s.damaged {
+		s.record.Hold = lostHold(u.host.unitProof(u.key()))
+	} else if readErr != nil {
+		return s, readErr
 	}
-	status, err := u.host.bus.status(ctx, u.name)
-	return unitState{unit: u, record: r, marked: r.Hold != nil || presumed, status: status}, err
+	var err error
+	if s.status, err = u.host.bus.status(ctx, u.name); err != nil {
+		return s, err
+	}
+	if s.marked = s.record.Hold != nil || s.damaged; !s.marked || !s.status.down() {
+		return s, nil
+	}
+	// With nothing to tell our stop from the owner's, starting the unit is for a person to decide.
+	if s.record.Hold == nil && !u.host.byOperator {
+		return s, fmt.Errorf("%w, so %s is left stopped: `blackwatch release --state-dir %s` starts it", readErr, u.name, u.host.dir)
+	}
+	keptStopped, err := u.host.bus.ownerKeepsStopped(ctx, s.record.stoppedUnit(u.name), s.status)
+	s.marked = !keptStopped
+	return s, err
 }
 
 func (u *unit) Look(ctx context.Context) ([]scaler.Object, error) {
 	s, err := u.look(ctx)
-	if err != nil || s.status.missing() && !s.marked {
+	if err != nil || s.status.missing() && s.record.Hold == nil {
 		return nil, err
 	}
 	return []scaler.Object{s}, nil
@@ -75,14 +88,14 @@ func (u *unit) Check(ctx context.Context) error {
 	if refuses {
 		return fmt.Errorf("%s sets RefuseManualStop, so it can be neither held nor restarted", u.name)
 	}
-	return cmp.Or(err, u.host.CheckStateDir(ctx))
+	return cmp.Or(err, u.host.prepare(ctx, u.key()))
 }
 
 func (s unitState) Facts() scaler.Facts {
 	f := scaler.Facts{
 		Marked: s.marked,
 		Down:   s.status.down(), Stopped: s.status.stopped(), Ready: s.status.ready(),
-		Hold: s.record.Hold, Override: s.record.Override,
+		Hold: s.record.Hold, Override: s.record.Override, RecordLost: s.damaged && s.record.Hold != nil,
 	}
 	if f.Down && !f.Stopped {
 		f.Running = "systemd says that it is " + s.status.String()
@@ -106,39 +119,49 @@ func (s unitState) change(ctx context.Context, do func() error) error {
 
 func (s unitState) Hold(ctx context.Context, hold scaler.Hold) error {
 	return s.change(ctx, func() error {
-		if err := s.host.write(s.key(), record{Hold: &hold}); err != nil || s.status.down() {
+		held := record{Hold: &hold, Stopped: s.record.Stopped}
+		if s.status.down() {
+			return s.host.write(s.key(), held)
+		}
+		stopped := s.wouldStop(ctx)
+		if err := s.host.write(s.key(), held.withStopped(stopped...)); err != nil {
 			return err
 		}
 		err := s.host.bus.queue(ctx, (*dbus.Conn).StopUnitContext, s.name)
-		if _, refused := errors.AsType[godbus.Error](err); refused {
+		if isRefusal(err) {
 			// Had the answer been lost instead, the unit might be stopping and would need its record.
 			err = errors.Join(err, s.host.write(s.key(), s.record))
 		}
 		if err != nil {
 			return fmt.Errorf("stop %s: %w", s.name, err)
 		}
-		return nil
+		return s.host.writeOrKeep(s.key(), held.withStopped(s.withLastRuns(ctx, stopped)...))
 	})
 }
 
 // Release keeps the record of a unit that fails to start, so that it is reported and tried again.
 func (s unitState) Release(ctx context.Context, override *scaler.Override) error {
-	// Masking or removing a held unit is how its owner keeps it stopped.
-	if !s.marked || !s.status.down() || s.status.load == "masked" || s.status.load == "not-found" {
-		return s.change(ctx, func() error { return s.host.writeOrKeep(s.key(), record{Override: override}) })
+	if !s.marked || !s.status.down() {
+		return s.change(ctx, func() error { return s.dropHold(ctx, record{Override: override}) })
 	}
 	err := s.change(ctx, func() error {
-		if override != nil || s.record.Override != nil {
-			if err := s.host.writeOrKeep(s.key(), record{Hold: s.record.Hold, Override: override}); err != nil {
-				return err
-			}
+		own := s.record.stoppedUnit(s.name)
+		own.LastRun = 0 // the next run is ours, and its end is not the owner's choice
+		starting := s.record.withStopped(own)
+		starting.Override = override
+		if err := s.host.writeOrKeep(s.key(), starting); err != nil {
+			return err
 		}
 		return s.host.bus.queueStart(ctx, (*dbus.Conn).StartUnitContext, s.name)
 	})
 	if err != nil {
 		return fmt.Errorf("start %s: %w", s.name, err)
 	}
-	return cmp.Or(s.dropHoldOnceRunning(ctx), s.host.unsavedRelease(s.key()))
+	err = s.dropHoldOnceRunning(ctx)
+	if unsaved, ok := s.host.unsavedByOperator(s.key()); ok && err == nil {
+		return unsaved.releaseError()
+	}
+	return err
 }
 
 func (s unitState) dropHoldOnceRunning(ctx context.Context) error {
@@ -155,7 +178,7 @@ func (s unitState) dropHoldOnceRunning(ctx context.Context) error {
 		case now.status.down(), now.status.crashed():
 			return s.notRunning(now.status)
 		}
-		return s.host.writeOrKeep(s.key(), record{Override: now.record.Override})
+		return now.dropHold(ctx, record{Override: now.record.Override})
 	})
 }
 
@@ -164,7 +187,7 @@ func (s unitState) Forget(ctx context.Context) error {
 	if s.marked && !s.status.down() && s.record.Override == nil {
 		return s.dropHoldOnceRunning(ctx)
 	}
-	return s.change(ctx, func() error { return s.host.writeOrKeep(s.key(), record{}) })
+	return s.change(ctx, func() error { return s.dropHold(ctx, record{}) })
 }
 
 func (u *unit) notRunning(status unitStatus) error {
@@ -197,7 +220,7 @@ func (u *unit) Candidates(ctx context.Context) ([]restarter.Candidate, error) {
 // restartable allows a unit that runs or has crashed, and none that somebody stopped.
 func (s unitState) restartable() error {
 	switch {
-	case s.marked:
+	case s.record.Hold != nil && s.marked:
 		return errHeld
 	case s.status.load == "masked":
 		return errors.New("it is masked")

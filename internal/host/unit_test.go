@@ -121,13 +121,47 @@ func TestUnitStoppedByItsOwnerStaysStopped(t *testing.T) {
 			must(t, m.Is(kcm, state)())
 		})
 	}
-	t.Run("masked while held", func(t *testing.T) {
-		m, h, unit := heldUnit(t, systemd.Sleeper)
-		m.Mask(kcm)
-		must(t, look(t, unit).Release(t.Context(), nil))
-		must(t, m.Is(kcm, "inactive")())
-		wantFiles(t, h.path(recordsDir))
-	})
+	for name, choose := range map[string]func(*systemd.Manager){
+		"masked while held":              func(m *systemd.Manager) { m.Mask(kcm) },
+		"disabled while held":            func(m *systemd.Manager) { m.Disable(kcm) },
+		"started and stopped while held": func(m *systemd.Manager) { m.Start(kcm); m.Stop(kcm) },
+		"stopped after a reboot":         func(m *systemd.Manager) { m.PowerOff(); m.Boot(); m.Wait(kcm, "active"); m.Stop(kcm) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, h, unit := runningUnit(t, systemd.Sleeper+"\n[Install]\nWantedBy=default.target")
+			m.Enable(kcm)
+			must(t, look(t, unit).Hold(t.Context(), someHold))
+			m.Wait(kcm, "inactive")
+			choose(m)
+			h.bus.close() // it may not have seen the reboot yet
+			must(t, look(t, unit).Release(t.Context(), nil))
+			must(t, m.Is(kcm, "inactive")())
+			wantFiles(t, h.path(recordsDir))
+		})
+	}
+}
+
+func TestHeldUnitComesBackIfItsOwnerDidNotChooseOtherwise(t *testing.T) {
+	for name, meanwhile := range map[string]func(*testing.T, *systemd.Manager, Subject){
+		"it was disabled all along": func(*testing.T, *systemd.Manager, Subject) {},
+		"it ran and was held again": func(t *testing.T, m *systemd.Manager, unit Subject) {
+			m.Start(kcm)
+			must(t, look(t, unit).Hold(t.Context(), someHold))
+			m.Wait(kcm, "inactive")
+		},
+		"it ran and crashed": func(_ *testing.T, m *systemd.Manager, _ Subject) {
+			m.Start(kcm)
+			m.Signal(kcm, syscall.SIGKILL)
+			m.Wait(kcm, "failed")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, _, unit := heldUnit(t, systemd.Sleeper+"\n[Install]\nWantedBy=default.target")
+			meanwhile(t, m, unit)
+			must(t, look(t, unit).Release(t.Context(), nil))
+			must(t, m.Is(kcm, "active")())
+		})
+	}
 }
 
 func TestRefusedStopLeavesNoRecord(t *testing.T) {
@@ -137,8 +171,44 @@ func TestRefusedStopLeavesNoRecord(t *testing.T) {
 	wantFiles(t, h.path(recordsDir))
 }
 
-func TestUnitWithADamagedRecordWaitsForRelease(t *testing.T) {
+func TestUnitOutlivesItsRecord(t *testing.T) {
 	m, h, unit := heldUnit(t, systemd.Sleeper)
+	must(t, os.WriteFile(onlyRecord(t, h), []byte("\x00\x00"), 0o600))
+	if f := look(t, unit).Facts(); !f.Marked || f.Hold == nil || f.Hold.Until.IsZero() {
+		t.Errorf("facts = %+v, want a hold with an end", f)
+	}
+	must(t, look(t, unit).Release(t.Context(), nil))
+	m.Wait(kcm, "active")
+	wantFiles(t, h.path(recordsDir))
+
+	// A damaged record of a unit that runs keeps no hold away.
+	must(t, os.WriteFile(h.path(recordsDir, key{kindUnit, kcm}.file()), nil, 0o600))
+	must(t, look(t, unit).Hold(t.Context(), someHold))
+	m.Wait(kcm, "inactive")
+}
+
+func TestUnitsThatStopWithAHeldOneComeBackWithIt(t *testing.T) {
+	m, h, unit := runningUnit(t, systemd.Sleeper)
+	for _, other := range [][2]string{{"near", "Requires=" + kcm}, {"far", "PartOf=near.service"}, {"idle", "Requires=" + kcm}, {"masked", "Requires=" + kcm}} {
+		m.Service(other[0]+".service", systemd.Sleeper+"\n[Unit]\n"+other[1])
+	}
+	m.Stop("idle.service")
+	must(t, look(t, unit).Hold(t.Context(), someHold))
+	m.Wait("far.service", "inactive")
+	m.Wait("masked.service", "inactive")
+	m.Mask("masked.service")
+
+	must(t, look(t, unit).Release(t.Context(), nil))
+	m.Wait("near.service", "active")
+	m.Wait("far.service", "active")
+	must(t, errors.Join(m.Is("idle.service", "inactive")(), m.Is("masked.service", "inactive")()))
+	wantFiles(t, h.path(recordsDir))
+}
+
+func TestStoppedUnitWithADamagedRecordAndNoProofWaitsForRelease(t *testing.T) {
+	m, h, unit := runningUnit(t, systemd.Sleeper)
+	must(t, look(t, unit).Release(t.Context(), &scaler.Override{By: scaler.ByRelease}))
+	m.Stop(kcm)
 	record := onlyRecord(t, h)
 	must(t, os.WriteFile(record, []byte("\x00\x00"), 0o600))
 	_, err := unit.Look(t.Context())

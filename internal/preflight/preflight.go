@@ -113,7 +113,8 @@ func (p *Preflight) findObstacles(ctx context.Context) (found Result, err error)
 		var problem error
 		if d.OnHost != nil {
 			problem = d.OnHost.Check(readCtx)
-		} else if d.Restartable != nil {
+		}
+		if problem == nil && d.Restartable != nil {
 			problem = p.host.CheckStateDir(readCtx) // its budget is kept there
 		}
 		if problem != nil && ctx.Err() == nil {

@@ -91,7 +91,7 @@ exec unshare --mount --pid --cgroup --ipc --uts --fork --kill-child --mount-proc
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + Inside, "XDG_RUNTIME_DIR=" + Inside + "/run",
 		"XDG_CONFIG_HOME=" + Inside, "XDG_STATE_HOME=" + Inside,
-		"SYSTEMD_UNIT_PATH=" + Inside + "/units",
+		"SYSTEMD_UNIT_PATH=" + Inside + "/units:" + Inside + "/systemd/user", // the second is where Enable links
 		"SYSTEMD_GENERATOR_PATH=" + Inside + "/empty", "SYSTEMD_ENVIRONMENT_GENERATOR_PATH=" + Inside + "/empty",
 		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + Inside + "/run/bus",
 	}
