@@ -24,6 +24,7 @@ import (
 
 type checkOptions struct {
 	config, output string
+	stateDir       string
 	cluster        check.Cluster
 	only, skip     []string
 	verbose        bool
@@ -54,6 +55,7 @@ else 3 if Unknown or it could not run, else 0.`,
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&opts.config, "config", "", "check the probes and dependents of this config file")
+	flags.StringVar(&opts.stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for holds on this host; it is only read")
 	addClusterFlags(cmd, &opts.cluster)
 	flags.StringVar(&opts.cluster.ExternalServer, "external-server", "", "also try the apiserver at this URL, such as its load balancer's")
 	flags.StringSliceVarP(&opts.cluster.Namespaces, "namespace", "n", nil, "also check the workloads of this namespace")
@@ -98,15 +100,16 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 	// With no config, the probes are a guess at what the cluster has, and any installation's holds are of interest.
 	guessed := o.config == ""
 	opts := watchdog.CheckOptions{SkipMissingLeases: guessed}
+	var holds check.HoldSearch
 	if len(o.only) == 0 {
-		opts.Holds = check.Holds
-		if guessed {
-			opts.Holds = check.AllHolds
-		}
-		if opts.Host, err = host.Open(packagedStateDir, true); err != nil {
+		if opts.Host, err = host.Open(o.stateDir, true); err != nil {
 			return 0, err
 		}
 		defer func() { _ = opts.Host.Close() }()
+		holds.Host, opts.Holds = opts.Host, holds.Dependents
+		if guessed {
+			opts.Holds = holds.Workloads
+		}
 	}
 	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), takesColour(cmd.ErrOrStderr()))
 	opts.Progress = progress
@@ -122,6 +125,7 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 		}
 		document.Targets[i].Diagnose(o.cluster.Flags()...)
 	}
+	o.reportHoldSearch(cmd.Context(), &document, &holds)
 	return check.ExitCode(document), write(out, document)
 }
 

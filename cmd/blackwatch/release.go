@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,43 +23,34 @@ type releaseOptions struct {
 	config, stateDir string
 	cluster          check.Cluster
 	scope            watchdog.ClusterScope
+	// searched and notSearched are the places that the last lines name, so that none denies a hold that it did not look for.
+	searched, notSearched []string
 }
 
 func newReleaseCommand() *cobra.Command {
 	var opts releaseOptions
 	cmd := &cobra.Command{
-		Use:   "release (--config FILE | --kubeconfig FILE)",
+		Use:   "release (--config FILE | --state-dir DIR | --kubeconfig FILE)",
 		Short: "Undo holds, marks and bypasses, and keep the daemon off them for a while",
 		Long: `Undo holds, marks and bypasses, with or without a running daemon, and keep it off them for a while.
 
 With --config and neither --target nor --dependent, it also releases holds that the config no longer covers.
-With --kubeconfig or --context it needs no config: it searches that cluster, lists what it finds and whose it is, and undoes it.`,
-		Example: "  blackwatch release --config /etc/blackwatch/config.yaml\n  blackwatch release --kubeconfig admin.conf --dry-run",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+With no config it lists what it finds, and undoes it: on this host with --state-dir, and in a cluster with --kubeconfig
+or --context. It always says where it searched, and where it did not.`,
+		Example: "  blackwatch release --config /etc/blackwatch/config.yaml --state-dir /var/lib/blackwatch\n" +
+			"  blackwatch release --state-dir /var/lib/blackwatch\n  blackwatch release --kubeconfig admin.conf --dry-run",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := opts.checkFlags(cmd); err != nil {
 				return err
 			}
-			told := false
-			opts.Tell = func(target, message string) {
-				told = true
-				_, _ = fmt.Fprintln(cmd.OutOrStdout(), report.Text(target+": "+message))
-			}
-			if opts.config != "" {
-				err = opts.byConfig(cmd.Context())
-			} else if opts.scope.Connection, err = opts.cluster.Connection(); err == nil {
-				err = watchdog.ReleaseCluster(cmd.Context(), opts.scope, opts.ReleaseOptions)
-			}
-			if err == nil && !told {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), "Nothing is held.")
-			}
-			return err
+			return opts.run(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&opts.For, "for", time.Hour, "how long no new hold is made; 0 leaves no trace")
 	flags.StringVar(&opts.config, "config", "", "the daemon's config file")
-	flags.StringVar(&opts.stateDir, "state-dir", "", "the daemon's state directory, for holds on this host")
+	flags.StringVar(&opts.stateDir, "state-dir", "", "the daemon's state directory, for holds on this host; it needs no config")
 	flags.StringVar(&opts.Target, "target", "", "release only this target")
 	flags.StringVar(&opts.Dependent, "dependent", "", "release only this dependent")
 	flags.BoolVar(&opts.All, "all", false, "keep holds off every target, even one that has nothing held")
@@ -71,15 +64,17 @@ With --kubeconfig or --context it needs no config: it searches that cluster, lis
 
 // checkFlags refuses a flag that would be ignored, since each one narrows what is released.
 func (o *releaseOptions) checkFlags(cmd *cobra.Command) error {
-	misplaced, mend := []string{"state-dir", "target", "dependent", "all"}, "needs --config"
+	misplaced, mend := []string{"target", "dependent", "all"}, "needs --config"
 	switch {
 	case o.For < 0:
 		return errors.New("--for is negative: give a time such as 1h, or 0 to leave no trace")
 	case o.config != "":
 		misplaced, mend = []string{"kubeconfig", "context", "namespace", "upstream", "dry-run"}, "does not go with --config: leave one of them out"
-	case o.cluster.Kubeconfig == "" && o.cluster.Context == "":
+	case !o.namesCluster() && o.stateDir == "":
 		// The current context is too easily another cluster's.
-		return errors.New("say what to release: give the daemon's --config, or a cluster's --kubeconfig or --context")
+		return errors.New("say what to release: give the daemon's --config, this host's --state-dir, or a cluster's --kubeconfig or --context")
+	case !o.namesCluster() && (cmd.Flags().Changed("namespace") || cmd.Flags().Changed("upstream")):
+		misplaced, mend = []string{"namespace", "upstream"}, "needs --kubeconfig or --context"
 	case cmd.Flags().Changed("namespace") && (len(o.scope.Namespaces) == 0 || slices.Contains(o.scope.Namespaces, "")):
 		return errors.New("--namespace is empty: name one, or leave it out to search them all")
 	}
@@ -90,14 +85,117 @@ func (o *releaseOptions) checkFlags(cmd *cobra.Command) error {
 	return nil
 }
 
+func (o *releaseOptions) namesCluster() bool {
+	return o.cluster.Kubeconfig != "" || o.cluster.Context != ""
+}
+
+// narrowed reports whether only a part of the config is to be released.
+func (o *releaseOptions) narrowed() bool { return o.Target != "" || o.Dependent != "" }
+
+func (o *releaseOptions) run(ctx context.Context, out io.Writer) (err error) {
+	say := func(line string) { _, _ = fmt.Fprintln(out, report.Text(line)) }
+	found := false
+	o.Tell = func(target, message string) {
+		found = true
+		say(target + ": " + message)
+	}
+	if o.config != "" {
+		err = o.byConfig(ctx)
+	} else {
+		// The host goes first, since a cluster in trouble can take minutes.
+		err = errors.Join(o.onHost(ctx), o.inCluster(ctx))
+	}
+	for _, place := range o.searched {
+		say("Searched: " + place)
+	}
+	if err == nil && !found {
+		say("Nothing is held there.")
+	}
+	for _, place := range o.notSearched {
+		if err == nil {
+			say("Not searched: " + place)
+		} else {
+			err = fmt.Errorf("%w\nNot searched: %s", err, place)
+		}
+	}
+	return err
+}
+
+// Places that were not searched, each with how to search it.
+const (
+	anyHost    = "the units and static pods of any host; run `blackwatch release --state-dir " + packagedStateDir + "` on each"
+	otherHosts = "other hosts; run `blackwatch release --state-dir " + packagedStateDir + "` on each"
+	anyCluster = "any cluster; `blackwatch release --kubeconfig FILE` searches one"
+)
+
+// cover notes a place as searched, unless the search failed: the error then says what was missed.
+func (o *releaseOptions) cover(place string, err error) error {
+	if err == nil {
+		o.searched = append(o.searched, place)
+	}
+	return err
+}
+
+func (o *releaseOptions) onHost(ctx context.Context) (err error) {
+	if o.stateDir == "" {
+		o.notSearched = append(o.notSearched, anyHost)
+		return nil
+	}
+	o.notSearched = append(o.notSearched, otherHosts)
+	if o.Host, err = host.OpenShared(o.stateDir); err != nil {
+		return err
+	}
+	defer func() { _ = o.Host.Close() }()
+	place := "this host, in " + o.Host.Searched()
+	return o.cover(place, watchdog.ReleaseHost(ctx, o.scope.DryRun, o.ReleaseOptions))
+}
+
+func (o *releaseOptions) inCluster(ctx context.Context) (err error) {
+	if !o.namesCluster() {
+		o.notSearched = append(o.notSearched, anyCluster)
+		return nil
+	}
+	if o.scope.Connection, err = o.cluster.Connection(); err != nil {
+		return err
+	}
+	place := fmt.Sprintf("the cluster of context %s in %s", o.scope.Connection.Context, o.scope.Connection.Kubeconfig)
+	if len(o.scope.Namespaces) > 0 {
+		place += ", in the namespaces " + strings.Join(o.scope.Namespaces, ", ")
+		o.notSearched = append(o.notSearched, "its other namespaces, and what has none, such as Nodes and webhooks; leave out --namespace")
+	}
+	return o.cover(place, watchdog.ReleaseCluster(ctx, o.scope, o.ReleaseOptions))
+}
+
 func (o *releaseOptions) byConfig(ctx context.Context) error {
 	cfg, err := config.Load(o.config)
 	if err != nil {
-		return err
+		return errors.Join(err, o.despiteConfig(ctx))
 	}
 	if o.Host, err = host.OpenShared(o.stateDir); err != nil {
 		return err
 	}
 	defer func() { _ = o.Host.Close() }()
-	return watchdog.Release(ctx, cfg, o.ReleaseOptions)
+
+	place := "the dependents and remedies of " + o.config
+	if o.narrowed() {
+		place = "what --target and --dependent choose of " + o.config
+		o.notSearched = append(o.notSearched, "the rest of that config; leave those flags out")
+	} else if o.stateDir != "" {
+		place += ", and this host, in " + o.Host.Searched()
+	}
+	hosts := otherHosts
+	if o.stateDir == "" {
+		hosts = anyHost
+	}
+	o.notSearched = append(o.notSearched, hosts, "the rest of its clusters; `blackwatch release --kubeconfig FILE` searches every kind")
+	return o.cover(place, watchdog.Release(ctx, cfg, o.ReleaseOptions))
+}
+
+// despiteConfig releases the host when the config does not load, unless that would be more than was asked for.
+func (o *releaseOptions) despiteConfig(ctx context.Context) error {
+	if o.narrowed() {
+		o.notSearched = append(o.notSearched, anyHost, anyCluster)
+		return nil
+	}
+	return errors.Join(o.onHost(ctx), o.inCluster(ctx))
 }

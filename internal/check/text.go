@@ -49,11 +49,23 @@ func (t Text) Write(w io.Writer, d report.Document) error {
 	}
 	p.remarks("problem:", d.Problems)
 	p.remarks("warning:", d.Warnings)
+	p.holdSearch(d.HoldSearch)
 	if len(d.Targets) == 0 {
 		p.paragraph(span{text: "There is no target to check."})
 	}
 	_, err := io.WriteString(w, p.String())
 	return err
+}
+
+func (p *page) holdSearch(search report.HoldSearch) {
+	var sentences []string
+	if len(search.Searched) > 0 {
+		sentences = append(sentences, "Searched for holds: "+strings.Join(search.Searched, ", ")+".")
+	}
+	if len(search.NotSearched) > 0 {
+		sentences = append(sentences, "Not searched: "+strings.Join(search.NotSearched, ", ")+".")
+		p.paragraph(span{faint, strings.Join(sentences, " ")})
+	}
 }
 
 // fit returns a target's text, tersely if that brings it nearer to one screen.

@@ -33,6 +33,8 @@ type Document struct {
 	Orphans   []Orphan   `json:"orphans,omitempty"`
 	Receivers []Receiver `json:"receivers,omitempty"`
 	Targets   []Target   `json:"targets"`
+	// HoldSearch is set only by a check.
+	HoldSearch HoldSearch `json:"holdSearch,omitzero"`
 	// History is nil except in a daemon's own report.
 	History *history.Log `json:"-"`
 }

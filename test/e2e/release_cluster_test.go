@@ -82,6 +82,7 @@ func TestReleaseWithNoConfigUndoesEverySortOfRecord(t *testing.T) {
 		t.Errorf("a dry run wrote %v", writes)
 	}
 
+	list, _, _ = strings.Cut(list, "Searched: ")
 	if output := release("--for", "0"); !strings.HasPrefix(output, list) || strings.Count(output, "done: ") != 6 {
 		t.Errorf("release printed:\n%s\nwant the list first, and then six things done", output)
 	}
@@ -89,7 +90,7 @@ func TestReleaseWithNoConfigUndoesEverySortOfRecord(t *testing.T) {
 
 	coreWantText(t, "the output", release("--for", "0", "--upstream"), "done: Deployment"+at+"theirs: released")
 	harness.Must(t, r.released("theirs", 4)())
-	coreWantText(t, "the output", release("--for", "0", "--upstream"), "Nothing is held.")
+	coreWantText(t, "the output", release("--for", "0", "--upstream"), "Nothing is held there.")
 }
 
 func TestReleaseWithNoConfigKeepsARunningDaemonOff(t *testing.T) {
@@ -177,6 +178,7 @@ func TestReleaseRefusesAFlagThatItWouldIgnore(t *testing.T) {
 		"--config=c --dry-run":            "--dry-run does not go with --config",
 		"--config=c --kubeconfig=k":       "--kubeconfig does not go with --config",
 		"--kubeconfig=k --dependent=d":    "--dependent needs --config",
+		"--state-dir=d --namespace=a":     "--namespace needs --kubeconfig",
 		"--kubeconfig=k --namespace=":     "--namespace is empty",
 		"--kubeconfig=/no/such/file -n a": "--kubeconfig: stat /no/such/file",
 	} {
