@@ -3,6 +3,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func (p *Preflight) findObstacles(ctx context.Context) (found Result, err error)
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		var problem error
 		if d.OnHost != nil {
-			problem = d.OnHost.Check(readCtx)
+			problem = cmp.Or(d.OnHost.Check(readCtx), checkGracePeriod(d.Dependent, p.target.Spec.Probes))
 		}
 		if problem == nil && d.Restartable != nil {
 			problem = p.host.CheckStateDir(readCtx) // its budget is kept there

@@ -21,6 +21,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/gardener"
+	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -81,10 +82,7 @@ func Look(ctx context.Context, connection config.Connection, kubeadmDir string) 
 	if err != nil {
 		return Facts{}, fmt.Errorf("read the cluster's version: %w", err)
 	}
-	l.Version, l.GracePeriod, l.GraceSource = release.String(), 40*time.Second, "the default of this version, since its flags cannot be seen"
-	if release.AtLeast(utilversion.MajorMinor(1, 32)) {
-		l.GracePeriod = 50 * time.Second
-	}
+	l.Version, l.GracePeriod, l.GraceSource = release.String(), host.DefaultGracePeriod(release), "the default of this version, since its flags cannot be seen"
 	if l.Host, err = findHost(l.conn, kubeadmDir); err != nil {
 		return Facts{}, err
 	}
@@ -148,7 +146,7 @@ func (l *look) gracePeriod(ctx context.Context) {
 	byDefault := l.GracePeriod
 	var periods []time.Duration
 	for _, pod := range pods {
-		given := strings.Trim(flag(pod, "node-monitor-grace-period"), `"'`)
+		given := flag(pod, "node-monitor-grace-period")
 		period, err := time.ParseDuration(cmp.Or(given, byDefault.String()))
 		if err != nil {
 			l.GraceSource = "a guess, since its flag is no plain duration: check it"

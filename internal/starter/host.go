@@ -10,13 +10,12 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -78,18 +77,4 @@ func findHost(conn *kube.Connection, dir string) (*Host, error) {
 	return h, nil
 }
 
-// flag returns the last value that a pod's command line gives a flag, or "".
-func flag(pod corev1.Pod, name string) (value string) {
-	for _, c := range pod.Spec.Containers {
-		// Some run it through a shell, with the whole line in one argument.
-		words := strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " "))
-		for i, word := range words {
-			if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
-				value = given
-			} else if word == "--"+name && i+1 < len(words) {
-				value = words[i+1]
-			}
-		}
-	}
-	return value
-}
+func flag(pod corev1.Pod, name string) string { return host.Flag(name, pod.Spec.Containers...) }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blackwatch-dev/blackwatch/internal/host"
 )
 
 const kuredLock = "weave.works/kured-node-lock"
@@ -30,7 +32,7 @@ func whyKuredsLockIsNoHold(i install) string {
 
 // kuredSetting returns what a flag is given, on the command line or else as KURED_FLAG in the environment.
 func kuredSetting(c corev1.Container, name string) (value string, known bool) {
-	value = flag(corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{c}}}, name)
+	value = host.Flag(name, c)
 	known = value != "" || len(c.EnvFrom) == 0
 	if value == "" {
 		for _, variable := range c.Env {
@@ -39,5 +41,5 @@ func kuredSetting(c corev1.Container, name string) (value string, known bool) {
 			}
 		}
 	}
-	return strings.Trim(value, `"'`), known && !strings.Contains(value, "$")
+	return value, known && !strings.Contains(value, "$")
 }
