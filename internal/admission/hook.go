@@ -48,6 +48,7 @@ type Hook struct {
 	anyVersion          bool // matchPolicy is Equivalent
 	conditional         bool // it has matchConditions, which only the apiserver can evaluate
 	sideEffects         bool
+	skippable           bool // its bypass lets a dry run past that asks for it
 }
 
 // Owner names the object that configures the webhook, as kubectl takes it.
@@ -149,6 +150,7 @@ func newHook(phase Phase, owner string, w registrationv1.ValidatingWebhook) *Hoo
 		Name: w.Name, Phase: phase, owner: owner, client: w.ClientConfig, rules: w.Rules,
 		FailOpen:    ptr.Deref(w.FailurePolicy, registrationv1.Fail) == registrationv1.Ignore,
 		Bypassed:    slices.ContainsFunc(w.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == marks.Bypass }),
+		skippable:   letsDryRunsPast(w.MatchConditions),
 		timeout:     time.Duration(ptr.Deref(w.TimeoutSeconds, 10)) * time.Second,
 		namespaces:  selector(w.NamespaceSelector),
 		objects:     selector(w.ObjectSelector),

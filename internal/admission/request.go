@@ -56,12 +56,15 @@ type exchange struct {
 }
 
 // send is the only place where this package writes.
-func (q request) send(ctx context.Context, conn *kube.Connection, wait time.Duration) exchange {
+func (q request) send(ctx context.Context, conn *kube.Connection, wait time.Duration, pastBypasses bool) exchange {
 	ctx, cancel := context.WithTimeout(ctx, wait+time.Second)
 	defer cancel()
 	req := kube.Request{
 		Path: q.path(), Accept: acceptMetadata, Body: []byte(q.body),
 		Query: url.Values{"dryRun": {metav1.DryRunAll}, "timeout": {wait.String()}},
+	}
+	if pastBypasses {
+		req.Query.Set("fieldManager", pastBypassManager)
 	}
 	switch q.verb {
 	case create:

@@ -25,6 +25,8 @@ type round struct {
 	conn        *kube.Connection
 	readTimeout time.Duration
 	hurried     bool
+	// pastBypasses is set if the dry runs ask to skip bypassed webhooks.
+	pastBypasses bool
 
 	pages    memo[pageQuery, []json.RawMessage]
 	replies  memo[string, exchange]
@@ -116,7 +118,7 @@ func (r *round) exchange(ctx context.Context, req request) exchange {
 	if r.hurried {
 		wait = slowest + margin
 	}
-	e := req.send(ctx, r.conn, wait)
+	e := req.send(ctx, r.conn, wait, r.pastBypasses)
 	r.record(e)
 	return e
 }

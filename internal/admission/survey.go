@@ -91,8 +91,10 @@ func NewSurveyor(conn *kube.Connection, names []string, readTimeout time.Duratio
 }
 
 // Survey looks once. It fails only if it cannot learn what there is to look at.
-func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) {
-	r := &round{conn: s.conn, readTimeout: s.readTimeout, hurried: ctx.Value(hurriedKey{}) != nil, known: map[*Hook]*knowledge{}}
+func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) { return s.survey(ctx, false) }
+
+func (s *Surveyor) survey(ctx context.Context, pastBypasses bool) (Survey, *ReadError) {
+	r := &round{conn: s.conn, readTimeout: s.readTimeout, hurried: ctx.Value(hurriedKey{}) != nil, pastBypasses: pastBypasses, known: map[*Hook]*knowledge{}}
 	var survey Survey
 	wanted, failed := s.findHooks(ctx, r, &survey)
 	if failed != nil || len(wanted)+len(r.policies) == 0 {
@@ -171,6 +173,9 @@ func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wan
 	r.hooks = append(r.hooks, conversionHooks(r.definitions)...)
 	for i, h := range r.hooks {
 		h.position, r.known[h] = i, &knowledge{Finding: Finding{Hook: h}}
+		if r.pastBypasses && h.skippable {
+			h.excluded = append(h.excluded, everyResource)
+		}
 		if len(s.names) == 0 || slices.Contains(s.names, h.Name) {
 			wanted = append(wanted, h)
 		}

@@ -97,6 +97,9 @@ func Keep(ctx context.Context, opts Options) error {
 	}
 	defer s.cluster.Close()
 
+	if err := s.remedies.StartAfresh(ctx); err != nil {
+		return err
+	}
 	keeping, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	s.remedies.Start(keeping, &running)

@@ -299,16 +299,13 @@ func (b *bypass) converge(ctx context.Context, c *configuration, r *round) {
 
 // activeStatus describes an entry that is in force.
 func activeStatus(at site, entry policy.Bypass, until time.Time) report.Bypass {
-	maker := "its record cannot be read"
+	status := report.Bypass{Webhook: at.webhook, Configuration: at.configuration, Active: true, Until: until}
+	end := "its record cannot be read, so a daemon ends it a minute after it sees it"
 	if entry.Readable(time.Now()) {
-		maker = "made by " + evidence.Cut(entry.Owner, 100)
-	} else {
-		entry.Since = time.Time{}
+		status.Since, end = entry.Since, fmt.Sprintf("its end is at %s (made by %s)", rfc3339(until), evidence.Cut(entry.Owner, 100))
 	}
-	return report.Bypass{
-		Webhook: at.webhook, Configuration: at.configuration, Active: true, Since: entry.Since, Until: until,
-		Message: fmt.Sprintf("the control plane passes %s unchecked; the bypass is due to end by %s (%s)", at.configuration, rfc3339(until), maker),
-	}
+	status.Message = fmt.Sprintf("the control plane passes %s unchecked; %s", at.configuration, end)
+	return status
 }
 
 // show gives a webhook its status. Of several sites, the active one that ends first speaks for all.

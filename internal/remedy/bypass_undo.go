@@ -40,6 +40,17 @@ func (b *bypass) leave(ctx context.Context, next *config.WebhookBypass) error {
 	return b.removeOutside(ctx, next)
 }
 
+// forgetEnded removes this instance's bypasses whose time is over, and the records that would bar new ones.
+func (b *bypass) forgetEnded(ctx context.Context) error {
+	return b.clear(ctx, "it was left by an earlier run, and its time is over", func(_ string, have policy.Bypass) policy.Bypass {
+		ended := have.Ended != "" || time.Since(have.Since) >= b.spec.MaxDuration
+		if have.Owner == b.Instance && ended {
+			return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: have.OffUntil}}
+		}
+		return have
+	})
+}
+
 func names(spec *config.WebhookBypass, webhook string) bool {
 	return spec != nil && slices.Contains(spec.Webhooks, webhook)
 }

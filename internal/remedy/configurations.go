@@ -17,11 +17,14 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
-// bypassExpression is false, so that the webhook is skipped, only for real writes of the control plane.
-// Exempting Leases alone would give controllers their leadership back but not their work.
-const bypassExpression = `(has(request.dryRun) && request.dryRun) || !(` +
-	`(has(request.userInfo.username) && request.userInfo.username in ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]) || ` +
-	`(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ["system:nodes", "system:serviceaccounts:kube-system"])))`
+// The entry is false, so that the webhook is skipped, for real writes of the control plane and for the dry runs that
+// ask to see what stands behind it. It cannot lapse by itself, since CEL has no clock there.
+const (
+	bypassExpression = `has(request.dryRun) && request.dryRun ? !(` + admission.PastBypassCondition + `) : !(` + byControlPlane + `)`
+	// Exempting Leases alone would give controllers their leadership back but not their work.
+	byControlPlane = `(has(request.userInfo.username) && request.userInfo.username in ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]) || ` +
+		`(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ["system:nodes", "system:serviceaccounts:kube-system"]))`
+)
 
 var configurationKinds = []kube.Resource{kube.MutatingWebhooks, kube.ValidatingWebhooks}
 

@@ -54,16 +54,16 @@ func (b *bypass) findNamesakes(configurations []*configuration, verdicts []verdi
 
 // survey tries each of the webhooks, and reports whether the outcome calls for another round.
 func (n *namesakes) survey(ctx context.Context) (news bool) {
-	survey, failed := n.surveyor.Survey(ctx)
+	findings, failed := n.look(ctx)
 	if ctx.Err() != nil {
 		return false
 	}
 	var dead, alive []string
-	for _, f := range survey.Findings {
+	for _, f := range findings {
 		switch {
 		case f.Health == admission.Alive:
 			alive = append(alive, f.Hook.Owner())
-		case surelyBlocks(f):
+		case surelyBlocks(f), f.Hook.Bypassed && slices.Contains(n.dead, f.Hook.Owner()):
 			dead = append(dead, f.Hook.Owner())
 		}
 		failed = cmp.Or(failed, f.Obstacle)
@@ -78,6 +78,24 @@ func (n *namesakes) survey(ctx context.Context) (news bool) {
 		n.answers[configuration].add(slices.Contains(alive, configuration), n.answersNeeded, n.surveyed)
 	}
 	return news
+}
+
+// look sees the first dead webhook on a request's way and, once that is bypassed, those that it hides.
+func (n *namesakes) look(ctx context.Context) ([]admission.Finding, *admission.ReadError) {
+	survey, failed := n.surveyor.Survey(ctx)
+	findings := survey.Findings
+	anyBypassed := slices.ContainsFunc(findings, func(f admission.Finding) bool { return f.Hook.Bypassed })
+	anyHidden := slices.ContainsFunc(findings, func(f admission.Finding) bool { return f.Hidden && !f.Hook.Bypassed })
+	if !anyBypassed || !anyHidden {
+		return findings, failed
+	}
+	behind, failed := n.surveyor.SurveyPastBypasses(ctx)
+	for _, seen := range behind.Findings {
+		if i := slices.IndexFunc(findings, func(f admission.Finding) bool { return f.Hidden && f.Hook.Owner() == seen.Hook.Owner() }); i >= 0 {
+			findings[i] = seen
+		}
+	}
+	return findings, failed
 }
 
 // surelyBlocks counts a webhook that fails open only if it hangs, since controllers give up before the apiserver does.

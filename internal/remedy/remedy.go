@@ -78,11 +78,19 @@ func (r *Remedies) Start(ctx context.Context, running *sync.WaitGroup) {
 }
 
 // Claim says what the whole config covers in the target's cluster, and never blocks. This instance's other marks and
-// bypasses there were left by an earlier config, and are removed.
-func (r *Remedies) Claim(claimed config.Target) {
-	if r.leftovers != nil {
-		r.leftovers.claim(claimed)
+// bypasses there were left by an earlier config, and are removed. A bypass that any of the config's entries lists is
+// left to run out, since that entry may reach the same cluster by another address.
+func (r *Remedies) Claim(claimed config.Target, entries []config.Target) {
+	if r.leftovers == nil {
+		return
 	}
+	claimed.WebhookBypass = &config.WebhookBypass{}
+	for _, entry := range entries {
+		if entry.WebhookBypass != nil {
+			claimed.WebhookBypass.Webhooks = append(claimed.WebhookBypass.Webhooks, entry.WebhookBypass.Webhooks...)
+		}
+	}
+	r.leftovers.claim(claimed)
 }
 
 // Observe takes all of the target's verdicts, and never blocks. While withheld gives a reason, nothing new is done.
@@ -132,6 +140,10 @@ func (r *Remedies) undo(ctx context.Context, keepOff time.Duration, ahead bool) 
 	}
 	return errors.Join(errs...)
 }
+
+// StartAfresh lets a person who asks for a bypass have one, though an earlier one of this instance has run out.
+// It must not overlap with Start.
+func (r *Remedies) StartAfresh(ctx context.Context) error { return r.bypass.forgetEnded(ctx) }
 
 // Leave removes this instance's marks and bypasses where next, the target's new spec, no longer covers them.
 // The zero Target covers nothing. It must not overlap with Start.

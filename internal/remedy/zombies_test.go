@@ -228,7 +228,7 @@ func TestNoRemedyCostsAFleetNoRequest(t *testing.T) {
 		cluster := newDeployments(1)
 		r := cluster.remedies(config.Target{Probes: zombieSpec.Probes, Discover: &config.Discover{}}, "me")
 		stop := run(t, r)
-		r.Claim(config.Target{})
+		r.Claim(config.Target{}, nil)
 		r.Observe(controller(probe.Black, refusedRenewal("refused")), "")
 		time.Sleep(time.Hour)
 		stop()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -73,6 +74,7 @@ func TestBypassCommand(t *testing.T) {
 	says(0, "nothing to bypass", name)
 	says(1, "no admission webhook is named", "other.example.com")
 	says(1, "not positive", name, "--for", "0s")
+	says(1, "over 24h", name, "--for", "25h")
 	says(0, "no bypass is in force", name, "--undo")
 
 	backend.Set(controlplane.WebhookRefuse)
@@ -97,6 +99,11 @@ func TestBypassCommand(t *testing.T) {
 
 	process.Kill()
 	says(0, "removed the bypass", name, "--undo")
+
+	// What a killed command has left does not use up the time of the next.
+	start().Kill()
+	time.Sleep(2 * time.Second)
+	says(0, "the control plane passes", name, "--for", "2s")
 
 	process = start()
 	backend.Set(controlplane.WebhookAllow)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
@@ -52,6 +53,32 @@ func TestOnlyTheDeadOnesOfWebhooksWithOneNameAreBypassed(t *testing.T) {
 			harness.Eventually(t, twin.untouched)
 		})
 	}
+}
+
+func TestADeadNamesakeBehindAnotherIsBypassedToo(t *testing.T) {
+	r := newRemedyWebhookRig(t)
+	first := r.Webhook()
+	entry := first.Mutating(r.name, r.before.Webhooks[0].Rules...)
+	entry.NamespaceSelector = r.before.Webhooks[0].NamespaceSelector
+	client := r.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	_, err := client.Create(t.Context(), &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: r.name}, Webhooks: []registrationv1.MutatingWebhook{entry},
+	}, metav1.CreateOptions{})
+	harness.Must(t, err)
+	defer func() { harness.Must(t, client.Delete(t.Context(), r.name, metav1.DeleteOptions{})) }()
+
+	first.Set(controlplane.WebhookRefuse)
+	d := r.start(remedyWebhooksProbe + remedyBypass)
+	remedyWaitAction(d, "bypass", "done", "mutatingwebhookconfiguration/"+r.name)
+	harness.Consistently(t, remedyQuiet, r.untouched)
+	r.backend.Set(controlplane.WebhookRefuse)
+	harness.Eventually(t, r.bypassed)
+	harness.Eventually(t, func() error { return r.create(nil, "system:kube-controller-manager") })
+
+	// The field manager that gets a dry run past is of no use to a real write.
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "real"}}
+	_, err = r.Client.CoreV1().ConfigMaps(r.Namespace).Create(t.Context(), object, metav1.CreateOptions{FieldManager: "blackwatch-past-bypass"})
+	r.wantRefused("a real write", err)
 }
 
 func TestBypassCommandTellsWebhooksWithOneNameApart(t *testing.T) {
