@@ -23,13 +23,13 @@ import (
 const writeTimeout = 35 * time.Second
 
 var (
-	// errNotMade marks a failed restart that is safe to try again, since it cannot be made twice.
-	errNotMade = errors.New("will try again")
-	errGone    = errors.New("it has been replaced meanwhile")
+	// errRetry marks a failed restart that is safe to try again, since it cannot be made twice.
+	errRetry   = errors.New("will try again")
+	errChanged = errors.New("it has changed or been replaced meanwhile")
 )
 
 // Pods returns the Subject for pods that are restarted by deleting those in CrashLoopBackOff.
-// It never deletes a pod that nothing would replace.
+// It never deletes a pod that nothing would replace, nor a ready one, which a PodDisruptionBudget may count on.
 func Pods(cluster *rest.Config, spec config.Pods) Subject {
 	p := &pods{conn: kube.For(cluster), namespace: spec.Namespace}
 	for _, selector := range spec.Selectors {
@@ -68,11 +68,11 @@ func (p *pods) Candidates(ctx context.Context) ([]Candidate, error) {
 }
 
 func (p *pods) candidate(pod *corev1.Pod) Candidate {
-	name, uid := pod.Name, string(pod.UID)
+	name, seen := pod.Name, metav1.Preconditions{UID: new(pod.UID), ResourceVersion: new(pod.ResourceVersion)}
 	c := Candidate{
-		Name: fmt.Sprintf("pod %s/%s", p.namespace, name), ID: uid,
-		Healthy: pod.DeletionTimestamp != nil || !crashLooping(pod),
-		Restart: func(ctx context.Context) error { return p.delete(ctx, name, uid) },
+		Name: fmt.Sprintf("pod %s/%s", p.namespace, name), ID: string(pod.UID),
+		Healthy: pod.DeletionTimestamp != nil || ready(pod) || !crashLooping(pod),
+		Restart: func(ctx context.Context) error { return p.delete(ctx, name, seen) },
 	}
 	c.Outcome = func() string { return "deleted " + c.Name + " to restart it" }
 	switch owner := metav1.GetControllerOfNoCopy(pod); {
@@ -86,22 +86,28 @@ func (p *pods) candidate(pod *corev1.Pod) Candidate {
 	return c
 }
 
+func ready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
 func crashLooping(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
 		return s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
 	})
 }
 
-func (p *pods) delete(ctx context.Context, name, uid string) error {
+func (p *pods) delete(ctx context.Context, name string, seen metav1.Preconditions) error {
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), writeTimeout)
 	defer cancel()
-	// A StatefulSet reuses names: without the UID this could delete a healthy successor.
-	_, err := kube.Write(ctx, p.conn, kube.Request{Method: http.MethodDelete, Path: kube.Pods.Path(p.namespace, name)}, metav1.NewPreconditionDeleteOptions(uid))
+	// Without the preconditions this could delete a pod that has become ready, or a successor with the same name.
+	_, err := kube.Write(ctx, p.conn, kube.Request{Method: http.MethodDelete, Path: kube.Pods.Path(p.namespace, name)}, &metav1.DeleteOptions{Preconditions: &seen})
 	switch {
 	case err == nil:
 		return nil
 	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
-		return errGone
+		return errChanged
 	}
-	return fmt.Errorf("%w; %w", err, errNotMade)
+	return fmt.Errorf("%w; %w", err, errRetry)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/probe"
@@ -28,6 +29,8 @@ type Order struct {
 	Cause string
 	// Withheld, if not empty, says why nothing may be restarted now.
 	Withheld string
+	// Doubt is that of a silent controller's probe. It withholds a restart unless the process is seen to be wedged.
+	Doubt evidence.Doubt
 }
 
 // Status is a dependent's state, which is Normal, Missing or Failed, and the reason for it.
@@ -91,7 +94,7 @@ func New(subject Subject, spec config.Restart, opts Options) *Restarter {
 func (r *Restarter) Order(order Order) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	intent := policy.Intent{State: policy.State(order.State), Cause: order.Cause, Bar: order.Withheld}
+	intent := policy.Intent{State: policy.State(order.State), Cause: order.Cause, Bar: order.Withheld, Doubt: order.Doubt}
 	r.rules.Observe(intent, time.Now())
 	r.actor.Update(func(latest *policy.Intent) bool {
 		changed := latest.State != intent.State || policy.Gist(latest.Bar) != policy.Gist(intent.Bar)
@@ -162,6 +165,7 @@ func (r *Restarter) pass(ctx context.Context, o *policy.Occasion) error {
 		if c.Healthy {
 			continue
 		}
+		facts := c.Facts(ctx, r.opts.Ledger, r.actor.Intent().Doubt)
 		if r.opts.BeforeWrite != nil {
 			r.opts.BeforeWrite()
 		}
@@ -169,7 +173,7 @@ func (r *Restarter) pass(ctx context.Context, o *policy.Occasion) error {
 		if r.due() != o || ctx.Err() != nil || time.Since(looked) > slowestPoll {
 			return errors.Join(errs...)
 		}
-		errs = append(errs, r.consider(ctx, o, c, candidates))
+		errs = append(errs, r.consider(ctx, o, c, facts, candidates))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -177,11 +181,8 @@ func (r *Restarter) pass(ctx context.Context, o *policy.Occasion) error {
 	return errors.Join(errs...)
 }
 
-func (r *Restarter) consider(ctx context.Context, o *policy.Occasion, c Candidate, all []Candidate) error {
-	ruling := r.rules.Judge(o, policy.Candidate{
-		ID: c.ID, Group: c.Group, Refusal: c.Refusal, LastRestart: c.LastRestart, Started: c.Started, BackingOff: c.BackingOff,
-		Restarts: r.opts.Ledger.Restarts(c.Group),
-	}, r.actor.Intent(), time.Now())
+func (r *Restarter) consider(ctx context.Context, o *policy.Occasion, c Candidate, facts policy.Candidate, all []Candidate) error {
+	ruling := r.rules.Judge(o, facts, r.actor.Intent(), time.Now())
 	if ruling.Bar != "" {
 		r.tellOnce(c.ID+policy.Gist(ruling.Bar), Normal, Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %s", c.Name, ruling.Bar)})
 	}
@@ -202,8 +203,11 @@ func (r *Restarter) consider(ctx context.Context, o *policy.Occasion, c Candidat
 		return nil
 	}
 	err := r.restart(ctx, c, o.Why)
-	// One that provably changed nothing is still owed. Any other has been paid for.
-	if !errors.Is(err, errNotMade) {
+	if errors.Is(err, errChanged) {
+		return nil // it is still owed, and the next pass judges it as it is then
+	}
+	// One that cannot be made twice is still owed. Any other has been paid for.
+	if !errors.Is(err, errRetry) {
 		o.Served(c.Group, c.ID)
 	}
 	return err
@@ -217,8 +221,9 @@ func (r *Restarter) restart(ctx context.Context, c Candidate, why string) error 
 	switch err := c.Restart(ctx); {
 	case err == nil:
 		r.tell(Normal, Event{Message: fmt.Sprintf("%s because %s", c.outcome(), why)})
-	case errors.Is(err, errGone):
-		r.tell(Normal, Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %v", c.Name, err)})
+	case errors.Is(err, errChanged):
+		r.tellOnce(c.ID+" changed", Normal, Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %v", c.Name, err)})
+		return err
 	default:
 		r.tellOnce(c.ID, Failed, Event{Err: err, Message: fmt.Sprintf("cannot restart %s: %v", c.Name, err)})
 		return err

@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // ErrMissing is returned for a subject that does not exist.
@@ -30,18 +33,34 @@ type Candidate struct {
 	Healthy bool
 	// Refusal says why the candidate must not be restarted, such as that it is held.
 	Refusal string
-	// LastRestart is the time of the latest restart if the subject itself records it.
+	// LastRestart is the time of the latest restart by anyone, and Restarts are ours, if the subject itself records them.
 	LastRestart time.Time
+	Restarts    []time.Time
 	// Started is when its present process started, or was first seen. BackingOff is set instead while it has none and
 	// its supervisor is yet to start one. Both are zero where that cannot be seen.
 	Started    time.Time
 	BackingOff bool
+	// Hangs reports whether its process takes connections on its health port, and does not answer. It may be nil.
+	Hangs func(ctx context.Context) bool
+	// Processes has the start of each process that runs, by its hostname. ProcessesUnseen says why we could not look.
+	Processes       map[string]time.Time
+	ProcessesUnseen string
 	// Restart does it. Its context ends only when the daemon stops; even then it must leave nothing half done,
 	// and return within two seconds. It sets its own deadlines.
 	Restart func(ctx context.Context) error
 	// Outcome, if not nil, says what a Restart that returned nil was seen to do, such as "deleted pod shop/web-0".
 	// Without it, or if it returns "", the old process was seen to go and a new one to come.
 	Outcome func() string
+}
+
+// Facts returns what the policy rules on. The process is probed only if there is a doubt to settle.
+func (c Candidate) Facts(ctx context.Context, ledger Ledger, doubt evidence.Doubt) policy.Candidate {
+	hangs := doubt.Why != "" && c.Hangs != nil && c.Hangs(ctx)
+	return policy.Candidate{
+		ID: c.ID, Group: c.Group, Refusal: c.Refusal,
+		LastRestart: c.LastRestart, RecordedRestarts: c.Restarts, Restarts: ledger.Restarts(c.Group),
+		Started: c.Started, BackingOff: c.BackingOff, Hangs: hangs, Processes: c.Processes, ProcessesUnseen: c.ProcessesUnseen,
+	}
 }
 
 func (c Candidate) outcome() (outcome string) {

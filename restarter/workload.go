@@ -25,6 +25,9 @@ import (
 // restartedAt is the annotation that `kubectl rollout restart` sets.
 const restartedAt = "kubectl.kubernetes.io/restartedAt"
 
+// mostRecorded bounds the restarts that a workload's annotation lists. Only the ledger can count a larger budget.
+const mostRecorded = 20
+
 // Workload returns the Subject for an object with a pod template, which is restarted by a rollout.
 func Workload(cluster *rest.Config, spec config.Workload) Subject {
 	return &workload{conn: kube.For(cluster), spec: spec.WithDefaults()}
@@ -33,6 +36,11 @@ func Workload(cluster *rest.Config, spec config.Workload) Subject {
 type workload struct {
 	conn *kube.Connection
 	spec config.Workload
+
+	// unanswered is the generation on which a rollout got no clear answer. While the workload keeps that generation the
+	// rollout was not made, and is sent again. Once it moves on the rollout may have been, so it counts as served.
+	unanswered *int64
+	served     int
 }
 
 // rollable is the part of a workload that is read, and also the shape of the patch.
@@ -40,6 +48,7 @@ type rollable struct {
 	Metadata struct {
 		UID             string            `json:"uid,omitempty"`
 		ResourceVersion string            `json:"resourceVersion"`
+		Generation      int64             `json:"generation,omitempty"`
 		Annotations     map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
@@ -75,8 +84,12 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 		return nil, err
 	}
 
-	c := Candidate{Name: w.String(), ID: w.String(), Group: w.String() + " " + object.Metadata.UID}
-	c.Restart = func(ctx context.Context) error { return w.roll(ctx, path, object.Metadata.ResourceVersion) }
+	if w.unanswered != nil && *w.unanswered != object.Metadata.Generation {
+		w.unanswered = nil
+		w.served++
+	}
+	c := Candidate{Name: w.String(), ID: fmt.Sprint(w, " ", w.served), Group: w.String() + " " + object.Metadata.UID, Restarts: object.restarts()}
+	c.Restart = func(ctx context.Context) error { return w.roll(ctx, path, object) }
 	c.Outcome = func() string { return "began a rollout to restart " + c.Name }
 	var strategy appsv1.StatefulSetUpdateStrategy // a DaemonSet's has the same type field
 	_ = json.Unmarshal(object.Spec.UpdateStrategy, &strategy)
@@ -104,41 +117,66 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 		c.LastRestart, _ = time.Parse(time.RFC3339, stamp)
 		// Once anyone has rolled it, it is its own successor, and no longer owed a retry.
 		c.ID += " " + stamp
-		c.Started, c.BackingOff = w.started(ctx, object.Spec.Selector)
+		w.seeProcesses(ctx, &c, object.Spec.Selector)
 	}
 	return []Candidate{c}, nil
 }
 
-// started goes by the pod that has run longest, since a standby that keeps crashing must not shield a wedged leader.
-func (w *workload) started(ctx context.Context, rawSelector json.RawMessage) (started time.Time, backingOff bool) {
+// restarts returns none if the annotation is missing or damaged.
+func (r rollable) restarts() (times []time.Time) {
+	if json.Unmarshal([]byte(r.Metadata.Annotations[marks.Restarts]), &times) != nil {
+		return nil
+	}
+	return times
+}
+
+// seeProcesses goes by the pod that has run longest, since a standby that keeps crashing must not shield a wedged leader.
+func (w *workload) seeProcesses(ctx context.Context, c *Candidate, rawSelector json.RawMessage) {
 	var selector *metav1.LabelSelector
-	if json.Unmarshal(rawSelector, &selector) != nil {
-		return started, false
+	if json.Unmarshal(rawSelector, &selector) != nil || running.Selector(selector) == "" {
+		return // a custom resource need not say which pods are its own
 	}
 	ctx, cancel := context.WithTimeout(ctx, running.Patience)
 	defer cancel()
-	pods, _ := running.Pods(ctx, w.conn, w.spec.Namespace, running.Selector(selector)) // unseen pods bar no restart
+	pods, err := running.Pods(ctx, w.conn, w.spec.Namespace, running.Selector(selector))
+	if err != nil {
+		c.ProcessesUnseen = err.Error()
+		return
+	}
+	c.Processes = map[string]time.Time{}
+	backingOff := false
 	for _, pod := range pods {
 		if pod.Terminating {
 			continue
 		}
-		backingOff = backingOff || pod.BackingOff
-		if !pod.Started.IsZero() && (started.IsZero() || pod.Started.Before(started)) {
-			started = pod.Started
+		c.Processes[pod.Name], backingOff = pod.Started, backingOff || pod.BackingOff
+		if !pod.Started.IsZero() && (c.Started.IsZero() || pod.Started.Before(c.Started)) {
+			c.Started = pod.Started
 		}
 	}
-	return started, backingOff && started.IsZero()
+	c.BackingOff = backingOff && c.Started.IsZero()
 }
 
-func (w *workload) roll(ctx context.Context, path, resourceVersion string) error {
+// roll records the restart in the write that makes it. Its resource version lets only one of two attempts take effect.
+func (w *workload) roll(ctx context.Context, path string, seen rollable) error {
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), writeTimeout)
 	defer cancel()
-	var patch rollable
-	patch.Metadata.ResourceVersion, patch.Spec.Template = resourceVersion, &podTemplate{}
-	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: time.Now().UTC().Format(time.RFC3339Nano)}
-	_, err := kube.Write(ctx, w.conn, kube.Patch(path, types.MergePatchType), patch)
-	if admission.Unwritten(err) {
-		return fmt.Errorf("%w; %w", err, errNotMade)
+	now := time.Now().UTC()
+	restarts := append(seen.restarts(), now.Truncate(time.Second))
+	record, err := json.Marshal(restarts[max(0, len(restarts)-mostRecorded):])
+	if err != nil {
+		return err
 	}
-	return err
+	var patch rollable
+	patch.Metadata.ResourceVersion = seen.Metadata.ResourceVersion
+	patch.Metadata.Annotations = map[string]string{marks.Restarts: string(record)}
+	patch.Spec.Template = &podTemplate{}
+	patch.Spec.Template.Metadata.Annotations = map[string]string{restartedAt: now.Format(time.RFC3339Nano)}
+	if _, err = kube.Write(ctx, w.conn, kube.Patch(path, types.MergePatchType), patch); err == nil {
+		return nil
+	}
+	if !admission.Unwritten(err) {
+		w.unanswered = &seen.Metadata.Generation
+	}
+	return fmt.Errorf("%w; %w", err, errRetry)
 }

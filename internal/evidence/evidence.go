@@ -21,8 +21,10 @@ type Evidence struct {
 	Certificates []Certificate
 	// Margin says, of a result that is not Black, how far it is from that.
 	Margin string
-	// SharedCause says, of a silent controller, what else fails or could not be seen to work. It bars a restart.
+	// SharedCause says, of a silent controller, what else fails. It bars a restart.
 	SharedCause string
+	// Doubt bars one too, unless the controller's process is seen to be wedged.
+	Doubt Doubt
 	// Notes are the particulars behind a message or a warning, for whoever asks for them.
 	Notes []string
 	// PathDown marks an Unknown result that only stands in for a probe whose apiserver is away.

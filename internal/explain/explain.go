@@ -128,10 +128,7 @@ func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledge
 		if d.StaticPod != "" {
 			c.Started = time.Time{} // it counts from our first sight of the process, which is now
 		}
-		ruling := rules.Judge(occasion, policy.Candidate{
-			ID: c.ID, Group: c.Group, Refusal: c.Refusal, LastRestart: c.LastRestart, Started: c.Started, BackingOff: c.BackingOff,
-			Restarts: ledger.Restarts(c.Group),
-		}, intent, now)
+		ruling := rules.Judge(occasion, c.Facts(ctx, ledger, intent.Doubt), intent, now)
 		if ruling.Restart {
 			rulings = append(rulings, fmt.Sprintf("would restart %s because %s", c.Name, occasion.Why))
 		} else {

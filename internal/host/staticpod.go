@@ -260,7 +260,7 @@ func (p *staticPod) Candidates(context.Context) ([]restarter.Candidate, error) {
 	old, outcome := m.process(), ""
 	c := restarter.Candidate{Name: p.String(), ID: p.path, Group: p.String(), BackingOff: old.backingOff(), Outcome: func() string { return outcome }}
 	if old.runs() {
-		c.Started = old.since
+		c.Started, c.Hangs = old.since, old.hangs
 	}
 	c.Restart = func(ctx context.Context) (err error) {
 		if err = p.parkBriefly(ctx); err == nil {

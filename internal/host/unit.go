@@ -210,6 +210,7 @@ func (u *unit) Candidates(ctx context.Context) ([]restarter.Candidate, error) {
 	}
 	if s.status.ready() {
 		c.Started = u.host.bus.activeSince(ctx, u.name)
+		c.Processes = onThisHost(c.Started)
 	}
 	if err := s.restartable(); err != nil {
 		c.Refusal = err.Error()

@@ -46,32 +46,37 @@ type controller struct {
 	silence silence
 }
 
-// Plain returns a probe without what [Controller] adds to it.
+// Plain returns a probe that does not look for the cause of a controller's silence.
 func Plain(p probe.Probe) probe.Probe {
 	if inquiring, ok := p.(*controller); ok {
-		return inquiring.Excuser
+		return Func(inquiring.readLease)
 	}
 	return p
 }
 
 func (p *controller) Probe(ctx context.Context) probe.Result {
-	bounded, cancel := context.WithTimeout(ctx, p.opts.Timeout)
-	defer cancel()
-	result := p.Excuser.Probe(bounded)
-	if result.Reason == probe.ReasonLeaseMissing && p.name != "" {
-		return p.judgeAbsence(bounded, result)
-	}
-	p.missingSince = time.Time{}
+	result := p.readLease(ctx)
 	if result.State.Working() {
 		p.silence = silence{} // what was counted in this one explains no later one
 	} else if result.Reason == probe.ReasonAwaitingRenewal {
 		p.silence.shared = false // it is getting its time already
 	}
 	// Nothing is restarted after a single look, and leaseRenewal watches the controllers that we know.
-	if result.State != probe.Black || p.opts.OneLook && !p.alone && p.name != "" {
+	if result.Reason != probe.ReasonControllerSilent || p.opts.OneLook && !p.alone && p.name != "" {
 		return result
 	}
 	return p.judgeSilence(ctx, result)
+}
+
+func (p *controller) readLease(ctx context.Context) probe.Result {
+	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+	defer cancel()
+	result := p.Excuser.Probe(ctx)
+	if result.Reason == probe.ReasonLeaseMissing && p.name != "" {
+		return p.judgeAbsence(ctx, result)
+	}
+	p.missingSince = time.Time{}
+	return result
 }
 
 func (p *controller) judgeAbsence(ctx context.Context, result probe.Result) probe.Result {
@@ -95,6 +100,7 @@ func (p *controller) judgeAbsence(ctx context.Context, result probe.Result) prob
 	if idle != "" {
 		result.State, result.Culprits, fault.Details = probe.Black, []string{p.name}, []string{idle}
 		fault.Stops = map[string]evidence.Capability{controllerManager: evidence.Reconciling, scheduler: evidence.Scheduling}[p.name]
+		result.Evidence.Doubt.Why = "it has never held its Lease, and may not be allowed to create it"
 	}
 	result.Evidence.Faults = []evidence.Fault{fault}
 	return result

@@ -17,7 +17,7 @@ type counters struct {
 	// A Lease is small, so a slow request for one is etcd's fault rather than its own.
 	leaseRequests, slowLeaseRequests   float64
 	deniedLeaseWrites, throttledLeases float64
-	failedLeaseWrites, failedCalls     float64 // with a 5xx, and to webhooks that then refuse the request
+	failedLeaseWrites                  float64 // with a 5xx, as behind a dead webhook
 	denials                            map[denier]float64
 	certificates, expired              float64 // that clients have shown
 	levels                             map[string]level
@@ -93,7 +93,6 @@ var series = map[string]func(*counters, kube.Sample){
 		}
 	},
 	"apiserver_admission_webhook_rejection_count": func(c *counters, s kube.Sample) {
-		c.failedCalls += valueIf(s.Labels["error_type"] == "calling_webhook_error", s)
 		if s.Labels["error_type"] == "no_error" {
 			c.denials[denier{webhook: s.Labels["name"]}] += s.Value
 		}
@@ -115,6 +114,11 @@ func newCounters() *counters {
 
 func (c *counters) add(s kube.Sample) { series[s.Name](c, s) }
 
+// refusedLeases counts the requests for Leases that were refused, in whatever way. It does not tell whose they were.
+func (c *counters) refusedLeases() float64 {
+	return c.deniedLeaseWrites + c.failedLeaseWrites + c.throttledLeases
+}
+
 // since returns what was counted after an earlier reading, or nil unless both are of the same process.
 func (c *counters) since(before *counters) *counters {
 	if c == nil || before == nil || c.started != before.started {
@@ -126,7 +130,7 @@ func (c *counters) since(before *counters) *counters {
 	d.certificates, d.expired = c.certificates-before.certificates, c.expired-before.expired
 	d.deniedLeaseWrites, d.denials = c.deniedLeaseWrites-before.deniedLeaseWrites, risen(c.denials, before.denials)
 	d.throttledLeases = c.throttledLeases - before.throttledLeases
-	d.failedLeaseWrites, d.failedCalls = c.failedLeaseWrites-before.failedLeaseWrites, c.failedCalls-before.failedCalls
+	d.failedLeaseWrites = c.failedLeaseWrites - before.failedLeaseWrites
 	d.levels = maps.Clone(c.levels)
 	for name, l := range d.levels {
 		l.dispatched, l.rejected = l.dispatched-before.levels[name].dispatched, risen(l.rejected, before.levels[name].rejected)

@@ -12,12 +12,14 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 )
 
 const (
@@ -61,21 +63,25 @@ type holders struct {
 // silent reports whether there are some, and all are overdue.
 func (h holders) silent() bool { return h.count > 0 && h.overdue == h.count }
 
-// A roll is all the groups at one moment. A group that we may not list is empty.
+// A roll is all the groups at one moment. A group that we may not read is empty.
 type roll [groups]holders
 
-func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
-	g, patience := leaders, leastPatience
-	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
-		patience = max(time.Duration(*seconds)*time.Second/3, patience)
-	}
+func groupOf(lease *coordinationv1.Lease) group {
 	switch {
 	case lease.Namespace == corev1.NamespaceNodeLease:
-		g = kubelets
+		return kubelets
 	case lease.Labels[identityLabel] == "kube-apiserver":
-		g, patience = apiservers, identityPatience
-	case lease.Name != controllerManager && lease.Name != scheduler:
-		return
+		return apiservers
+	}
+	return leaders
+}
+
+func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
+	g, patience := groupOf(lease), leastPatience
+	if g == apiservers {
+		patience = identityPatience
+	} else if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		patience = max(time.Duration(*seconds)*time.Second/3, patience)
 	}
 	stamp := leaseage.StampOf(lease)
 	if stamp.Written.IsZero() {
@@ -94,28 +100,67 @@ func (r *roll) add(lease *coordinationv1.Lease, now time.Time) {
 	h.renewTimes += stamp.Renewed.Format(time.RFC3339Nano)
 }
 
-// The pages are short enough to read often, and hold all of kube-system's Leases.
-var leasePages = []struct{ namespace, limit string }{{metav1.NamespaceSystem, "200"}, {corev1.NamespaceNodeLease, "20"}}
+// A leaseSource is one Lease by its name, or else a list that is short enough to read often.
+type leaseSource struct {
+	namespace, name string
+	query           url.Values
+}
+
+// leaseSources ask for just what they need, since kube-system can have any number of other Leases.
+var leaseSources = []leaseSource{
+	{namespace: metav1.NamespaceSystem, name: controllerManager},
+	{namespace: metav1.NamespaceSystem, name: scheduler},
+	{namespace: metav1.NamespaceSystem, query: url.Values{"labelSelector": {identityLabel + "=kube-apiserver"}}},
+	{namespace: corev1.NamespaceNodeLease, query: url.Values{"limit": {"20"}}},
+}
+
+func (s leaseSource) toRead() kube.Access {
+	if s.name == "" {
+		return onLeases("list", s.namespace, "")
+	}
+	return onLeases("get", s.namespace, s.name)
+}
+
+// A leaseSample is what one source gave. It is empty if we may not read the source, or the Lease does not exist.
+type leaseSample struct {
+	leases []coordinationv1.Lease
+	// at is by the apiserver's clock.
+	at      time.Time
+	stalled time.Duration
+	err     error
+}
+
+func (p *renewals) sample(ctx context.Context, source leaseSource) leaseSample {
+	if !may(ctx, p.conn, source.toRead()) {
+		return leaseSample{}
+	}
+	reply, stalled, err := p.timedRead(ctx, kube.Request{Path: kube.Leases.Path(source.namespace, source.name), Query: source.query})
+	var list coordinationv1.LeaseList
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		err = nil
+	case err != nil:
+	case source.name == "":
+		err = json.Unmarshal(reply.Body, &list)
+	default:
+		list.Items = make([]coordinationv1.Lease, 1)
+		err = json.Unmarshal(reply.Body, &list.Items[0])
+	}
+	return leaseSample{leases: list.Items, at: cmp.Or(reply.Date(), reply.Received), stalled: stalled, err: err}
+}
 
 // callRoll reads consistently, so how long it takes is also a measure of etcd.
 func (p *renewals) callRoll(ctx context.Context) (r roll, slowest time.Duration, err error) {
-	for _, page := range leasePages {
-		if !may(ctx, p.conn, onLeases("list", page.namespace)) {
-			continue
+	samples := make([]leaseSample, len(leaseSources))
+	loop.Each(leaseSources, loop.Unlimited, func(i int, source leaseSource) { samples[i] = p.sample(ctx, source) })
+	for _, sample := range samples {
+		slowest, err = max(slowest, sample.stalled), cmp.Or(err, sample.err)
+		for i := range sample.leases {
+			r.add(&sample.leases[i], sample.at)
 		}
-		reply, stalled, err := p.timedRead(ctx, kube.Request{Path: kube.Leases.Path(page.namespace), Query: url.Values{"limit": {page.limit}}})
-		slowest = max(slowest, stalled)
-		var list coordinationv1.LeaseList
-		if err == nil {
-			err = json.Unmarshal(reply.Body, &list)
-		}
-		if err != nil {
-			return r, slowest, err
-		}
-		now := cmp.Or(reply.Date(), reply.Received)
-		for i := range list.Items {
-			r.add(&list.Items[i], now)
-		}
+	}
+	if err != nil {
+		return roll{}, slowest, err
 	}
 	// Its silence says nothing unless there are others to compare it with.
 	if p.addOn != nil && r[apiservers].count > 0 {
@@ -147,9 +192,17 @@ func (p *renewals) timedRead(ctx context.Context, request kube.Request) (reply k
 	return reply, stalled, err
 }
 
+// toRenew asks by name for a controller's Lease, since a role may list those. The names of the others come and go.
+func toRenew(lease *coordinationv1.Lease) kube.Access {
+	if groupOf(lease) == leaders {
+		return onLeases("update", lease.Namespace, lease.Name)
+	}
+	return onLeases("update", lease.Namespace, "")
+}
+
 // tryRenewal sends a holder's renewal as a dry run of ours. It reports whether admission let it pass, or who did not.
 func tryRenewal(ctx context.Context, conn *kube.Connection, lease *coordinationv1.Lease, patience time.Duration) (outcome trial) {
-	if lease == nil || !may(ctx, conn, onLeases("update", lease.Namespace)) {
+	if lease == nil || !may(ctx, conn, toRenew(lease)) {
 		return outcome
 	}
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), patience)

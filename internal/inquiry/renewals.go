@@ -22,7 +22,7 @@ const (
 	headStart = time.Second
 	// glance outlasts the second after which a throttled client comes back.
 	glance    = 1100 * time.Millisecond
-	rollEvery = 250 * time.Millisecond
+	rollEvery = 500 * time.Millisecond
 	// memory is how long stalls that recur, and expired certificates, are taken to go on after the last sighting.
 	memory = 2 * time.Minute
 	// comeback is how long a single stall explains a leader's silence: it exits, and must wait out its old Lease.
@@ -153,16 +153,16 @@ func (p *renewals) askAhead(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, headStart)
 	defer cancel()
 	needs := []kube.Access{readMetrics}
-	for _, page := range leasePages {
-		needs = append(needs, onLeases("list", page.namespace), onLeases("update", page.namespace))
+	for _, source := range leaseSources {
+		needs = append(needs, source.toRead(), onLeases("update", source.namespace, source.name))
 	}
 	loop.Each(needs, loop.Unlimited, func(_ int, need kube.Access) { may(ctx, p.conn, need) })
 }
 
 var readMetrics = kube.Access{Verb: "get", URL: "/metrics"}
 
-func onLeases(verb, namespace string) kube.Access {
-	return kube.Access{Verb: verb, Resource: kube.Leases, Namespace: namespace}
+func onLeases(verb, namespace, name string) kube.Access {
+	return kube.Access{Verb: verb, Resource: kube.Leases, Namespace: namespace, Name: name}
 }
 
 // watch looks until no question is open. It is not thorough if one glance at the Leases shows nothing new.

@@ -20,6 +20,8 @@ const (
 	AnnotationHolds = "blackwatch.dev/annotation-holds"
 	// FieldHolds has that for each other field.
 	FieldHolds = "blackwatch.dev/field-holds"
+	// Restarts has the times of our latest rollouts of a workload, so that every instance counts the same budget.
+	Restarts = "blackwatch.dev/restarts"
 )
 
 // HeldReplicas is a label that repeats Replicas on a Deployment, since `kubectl rollout undo` replaces all annotations.

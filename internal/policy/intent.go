@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 )
 
 // Inputs is all that is known of a target at one moment. Evidence that is out of date has become Unknown by then.
@@ -48,6 +49,8 @@ type Intent struct {
 	Cause string
 	// Bar says why nothing may be written, and BarsNew why nothing new may be begun while releases go on.
 	Bar, BarsNew string
+	// Doubt is about the silent controller that a restart is for. Whether it bars one depends on the subject's process.
+	Doubt evidence.Doubt
 	// Reclaim is set where a zero that closely follows our release is an echo of the hold.
 	Reclaim bool
 	// DryRun reports each write in place of making it. It is reported after every other bar.
@@ -95,7 +98,7 @@ func sharedCause(in Inputs, d Dependent, state State) string {
 	})
 	for _, v := range in.Verdicts {
 		if v.SharedCause != "" && slices.Contains(d.DependsOn, v.Probe.Name) {
-			return "the controller's silence may not be its own fault, since " + v.SharedCause
+			return notItsFault + v.SharedCause
 		}
 		if v.Failure != "" {
 			v.State, v.Message = Black, v.Failure
@@ -122,6 +125,9 @@ func Decide(in Inputs, d Dependent) Intent {
 		intent.Want = WantDown
 	case intent.State.Working():
 		intent.Want, intent.Reclaim = WantUp, in.Gardener && gardenersOwn
+	}
+	if d.Restart != nil {
+		intent.Doubt = doubtAbout(in.Verdicts, d.DependsOn)
 	}
 	for _, gate := range gates {
 		if bar := gate.bar(in, d, intent.State); gate.newOnly {

@@ -3,9 +3,11 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 )
 
 // Restarts follows the dependencies of one dependent that is restarted.
@@ -71,9 +73,37 @@ func (r *Restarts) Looked(o *Occasion) {
 type Candidate struct {
 	ID, Group, Refusal   string
 	LastRestart, Started time.Time
-	BackingOff           bool
-	// Restarts are the times that the ledger has for its group.
-	Restarts []time.Time
+	BackingOff, Hangs    bool
+	Processes            map[string]time.Time
+	ProcessesUnseen      string
+	// Restarts are the times that the ledger has for its group, and RecordedRestarts those that the subject has.
+	Restarts, RecordedRestarts []time.Time
+}
+
+const notItsFault = "the controller's silence may not be its own fault, since "
+
+// doubtAbout returns the doubt that is hardest to settle, of those about a dependent's controllers.
+func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt evidence.Doubt) {
+	for _, v := range verdicts {
+		if v.Doubt.Why != "" && slices.Contains(dependsOn, v.Probe.Name) && (doubt.Why == "" || doubt.OnlyOtherAPIServers) {
+			doubt = v.Doubt
+		}
+	}
+	return doubt
+}
+
+// settles reports whether the candidate's own process shows what the apiserver could not.
+func (c Candidate) settles(doubt evidence.Doubt) bool {
+	// A few controllers run on when they lose their Lease, so outliving it does not outweigh a refusal that we saw.
+	return doubt.Why == "" || c.Hangs || doubt.OnlyOtherAPIServers && c.outlivedItsLease(doubt)
+}
+
+// outlivedItsLease reports whether the process that last renewed the Lease still runs. Had its renewals been refused,
+// it would have exited. A holder is named after its host or pod, with an optional suffix.
+func (c Candidate) outlivedItsLease(doubt evidence.Doubt) bool {
+	hostname, _, _ := strings.Cut(doubt.Holder, "_")
+	started := c.Processes[hostname]
+	return !started.IsZero() && started.Before(doubt.Renewed)
 }
 
 // A Ruling says whether a candidate is restarted. One that is not and has no Bar needs no word.
@@ -99,10 +129,14 @@ func (r *Restarts) Judge(o *Occasion, c Candidate, intent Intent, now time.Time)
 		return Ruling{Bar: c.Refusal}
 	case intent.Bar != "":
 		return Ruling{Bar: intent.Bar}
+	case r.Startup > 0 && c.ProcessesUnseen != "":
+		return Ruling{Bar: "it may be starting and not wedged: " + c.ProcessesUnseen}
 	case r.Startup > 0 && c.BackingOff:
 		return Ruling{Bar: "it is not wedged but between two processes: the kubelet is backing off, or about to start it"}
 	case now.Sub(c.Started).Abs() < r.Startup: // a start in the future is by a node's clock that is wrong
 		return Ruling{Bar: fmt.Sprintf("its process is new: it has %s from its start to take its Lease", r.Startup)}
+	case !c.settles(intent.Doubt):
+		return Ruling{Bar: "its process is not seen to be wedged, and " + notItsFault + intent.Doubt.Why}
 	case owed:
 		return Ruling{Restart: true}
 	}
@@ -111,17 +145,23 @@ func (r *Restarts) Judge(o *Occasion, c Candidate, intent Intent, now time.Time)
 }
 
 func (r *Restarts) overBudget(c Candidate, now time.Time) string {
-	last, spent := c.LastRestart, 0
 	// A time far ahead was written by a wrong clock, and would block restarts for as long.
-	if last.After(now.Add(r.Spec.Cooldown)) {
+	farAhead := func(at time.Time) bool { return at.After(now.Add(r.Spec.Cooldown)) }
+	inPeriod := func(restarts []time.Time) (n int) {
+		for _, at := range restarts {
+			if now.Sub(at) < r.Spec.BudgetPeriod {
+				n++
+			}
+		}
+		return n
+	}
+	last := c.LastRestart
+	if farAhead(last) {
 		last = time.Time{}
 	}
 	last = slices.MaxFunc(append(c.Restarts, last), time.Time.Compare)
-	for _, at := range c.Restarts {
-		if now.Sub(at) < r.Spec.BudgetPeriod {
-			spent++
-		}
-	}
+	// The ledger lacks what other instances did, and the subject's record is lost if its owner replaces the object.
+	spent := max(inPeriod(c.Restarts), inPeriod(slices.DeleteFunc(slices.Clone(c.RecordedRestarts), farAhead)))
 	switch {
 	case spent >= r.Spec.Budget:
 		return fmt.Sprintf("its budget of %d restarts in %s is spent", r.Spec.Budget, r.Spec.BudgetPeriod)
@@ -148,4 +188,9 @@ func StartupTime(d config.Dependent, probes []config.Probe) (startup time.Durati
 		}
 	}
 	return startup
+}
+
+// RestartsOn reports whether a target restarts anything for the silence of the controller that a probe watches.
+func RestartsOn(t config.Target, p config.Probe) bool {
+	return slices.ContainsFunc(t.Dependents, func(d config.Dependent) bool { return StartupTime(d, []config.Probe{p}) > 0 })
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 )
 
 // Path is the latest word on a target's internal path.
@@ -114,6 +115,8 @@ type Verdict struct {
 	Margin string
 	// SharedCause says why the silence of a controller may not be its own fault.
 	SharedCause string
+	// Doubt says why it is not shown to be.
+	Doubt evidence.Doubt
 }
 
 func (v Verdict) String() string {

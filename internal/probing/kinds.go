@@ -10,6 +10,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/inquiry"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leasesweep"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
@@ -48,7 +49,7 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 		return nodes, 2 * spec.Timeout
 	case spec.ControllerLease != nil:
 		own := probe.ControllerLease(cluster, *spec.ControllerLease, leases)
-		if !inquires(t) {
+		if !inquires(t) && !policy.RestartsOn(t.Spec, spec) {
 			return own, spec.Timeout
 		}
 		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })

@@ -335,7 +335,7 @@ func (s *Set) Snapshot() (verdicts []verdict.Verdict, in policy.Inputs) {
 		s.expire(p)
 		v := policy.Verdict{
 			Probe: p.spec, State: policy.State(p.verdict.State), Message: p.verdict.Message,
-			Margin: p.verdict.Evidence.Margin, SharedCause: p.verdict.Evidence.SharedCause,
+			Margin: p.verdict.Evidence.Margin, SharedCause: p.verdict.Evidence.SharedCause, Doubt: p.verdict.Evidence.Doubt,
 		}
 		if p.latest.State == probe.Black {
 			v.Failure = p.latest.Message

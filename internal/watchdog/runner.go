@@ -151,7 +151,7 @@ func (r *runner) decide() {
 		if d.Holdable != nil {
 			orders[d.Name] = inventory.Order(intent)
 		} else {
-			r.restarters[d.Name].Order(restarter.Order{State: probe.State(intent.State), Cause: intent.Cause, Withheld: intent.AnyBar()})
+			r.restarters[d.Name].Order(restarter.Order{State: probe.State(intent.State), Cause: intent.Cause, Withheld: intent.AnyBar(), Doubt: intent.Doubt})
 		}
 	}
 	r.scaler.Order(orders)

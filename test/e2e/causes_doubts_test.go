@@ -84,12 +84,16 @@ func TestALostRequestDoesNotConvictAController(t *testing.T) {
 		causesWithheld(d, "priority level controllers is full")
 		causesSpared(t, restarted)
 	})
-	t.Run("but metrics that never come are done without", func(t *testing.T) {
+	t.Run("metrics that stay lost", func(t *testing.T) {
 		t.Parallel()
 		r := newCausesRig(t)
 		stop := r.leadIn(r.Namespace, "operator", causesAs(r.Client))
-		_, restarted := r.guardOperator(r.losing("GET", "/metrics", func(int32) bool { return true }), "")
+		var back atomic.Bool
+		d, restarted := r.guardOperator(r.losing("GET", "/metrics", func(int32) bool { return !back.Load() }), "")
 		stop()
+		causesWithheld(d, "metrics could not be read")
+		causesSpared(t, restarted)
+		back.Store(true)
 		causesRestarted(t, restarted)
 	})
 }
@@ -177,14 +181,13 @@ func TestADeniedDryRunSparesAControllerUnlessTheCountsShowThatItDoesNotAsk(t *te
 	lift := r.deny("leaders", "leases", `object.metadata.name == "operator"`, "Forbidden")
 	stop()
 	causesWithheld(d, "denies a dry run of its renewal")
-	causesWithheld(blind, "denies a dry run of its renewal")
+	causesWithheld(blind, "grant get /metrics")
 	causesSpared(t, restarted)
 
 	harness.Must(t, system.Delete(t.Context(), "apiserver-other", metav1.DeleteOptions{}))
 	causesRestarted(t, restarted)
-	causesSpared(t, restartedBlind)
 	lift()
-	causesRestarted(t, restartedBlind)
+	causesSpared(t, restartedBlind)
 }
 
 func TestCheckNamesThePolicyThatSilencesAnAddOn(t *testing.T) {

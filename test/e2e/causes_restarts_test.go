@@ -92,16 +92,17 @@ func TestAWebhookOnOneControllersLeaseBarsItsRestart(t *testing.T) {
 	alone.WaitProbe("prod", "manager", "Up")
 	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 
-	// It is no excuse for a controller that it does not cover.
+	// The counts do not say whose renewals it refuses, and it might exempt us on another's Lease.
 	both, restartedManager := r.guard(r.admin, causesRenewal+"\n  - {name: operator, controllerLease: {staleAfter: 9s, "+lease+"}}")
 	backend.Set(controlplane.WebhookRefuse)
 	both.WaitProbe("prod", "operator", "Black")
 	stopManager()
-	causesRestarted(t, restartedManager)
+	causesWithheld(both, "has refused requests for Leases")
+	causesSpared(t, restartedManager)
 
 	stopOperator()
 	backend.Set(controlplane.WebhookAllow)
-	causesRestarted(t, restarted, restartedAlone)
+	causesRestarted(t, restarted, restartedAlone, restartedManager)
 }
 
 func TestAFullPriorityLevelSparesOnlyWhomItStarves(t *testing.T) {
