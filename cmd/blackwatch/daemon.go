@@ -110,7 +110,7 @@ func serve(ctx context.Context, opts daemonOptions) error {
 func (opts daemonOptions) usable(cfg *config.Config) error {
 	for _, t := range cfg.Targets {
 		for _, d := range t.Dependents {
-			needsRecord := d.StaticPod != "" || d.SystemdUnit != "" && d.Restart == nil
+			needsRecord := d.StaticPod != "" || d.SystemdUnit != ""
 			if needsRecord && opts.StateDir == "" && !opts.DryRun {
 				return fmt.Errorf("dependent %s of target %s is on this host, where its record must survive a crash: give --state-dir", d.Name, t.Name)
 			}
