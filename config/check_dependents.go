@@ -34,11 +34,6 @@ func (c *checker) dependents(target key, probes probeIndex) {
 		c.subject(target, at, d)
 		c.dependsOn(at.field("dependsOn"), d.DependsOn, probes)
 		c.action(at, d)
-		if d.Restart != nil && d.Restart.When == WhenBlack && !probes.kinds["leaseRenewal"] &&
-			slices.ContainsFunc(d.DependsOn, func(name string) bool { return probes.kindOf[name] == "controllerLease" }) {
-			c.warn(at.field("restart"), "the target has no leaseRenewal probe, so a controller that a dead webhook keeps from its Lease "+
-				"looks wedged and is restarted in vain; add `- {name: renewal, leaseRenewal: {}}` to its probes")
-		}
 	}
 }
 

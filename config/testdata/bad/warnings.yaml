@@ -6,7 +6,7 @@ targets:
   probes:
   - {name: leader, controllerLease: {name: a}}
   dependents:
-  - {systemdUnit: a, dependsOn: [leader], restart: {when: Black}}  # warning: has no leaseRenewal probe
+  - {systemdUnit: a, dependsOn: [leader], restart: {when: Black}}
   webhookBypass: {webhooks: [a.b.c]}  # warning: no probe of this target can name a dead webhook
   zombies: {dependsOn: [leader], namespaces: []}  # warning: means all namespaces
 - name: b
