@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,16 +67,25 @@ func (c *checker) field(at key, d *Dependent) {
 	f, path := d.Field, at.field("path")
 	c.objects(at.field("object"), f.Object)
 	c.required(at.field("value"), string(f.Value), "the value that holds it, such as true")
-	switch keys := f.Keys(); {
+	switch fault := FieldPathFault(f.Path); {
 	case !c.required(path, f.Path, "the field to set, such as spec.suspend"):
-	case slices.ContainsFunc(keys, func(key string) bool { return !fieldKey.MatchString(key) }):
-		c.fail(path, "%q is not a path of fields; write one such as spec.suspend, with no leading dot and no list in it", clip(f.Path))
-	case keys[0] == "metadata" && (len(keys) != 3 || keys[1] != "labels"):
-		c.fail(path, `of the metadata only a label can be set, as in metadata.labels.example\.com/paused; an annotation has a dependent of its own`)
-	case keys[0] == "metadata" && f.Value != "" && f.Value[0] != '"':
+	case fault != "":
+		c.fail(path, "%s", fault)
+	case f.Keys()[0] == "metadata" && f.Value != "" && f.Value[0] != '"':
 		c.fail(at.field("value"), "a label is a string; put the value in quotes")
-	case slices.Contains([]string{"status", "apiVersion", "kind"}, keys[0]):
-		c.fail(path, "%s is not for an object's users to set; name a field such as spec.suspend", keys[0])
 	}
 	c.claimObjects(at, d, f.Object, "."+f.Path)
+}
+
+// FieldPathFault says why no hold may set the field at a path, or returns "".
+func FieldPathFault(path string) string {
+	switch keys := (Field{Path: path}).Keys(); {
+	case slices.ContainsFunc(keys, func(key string) bool { return !fieldKey.MatchString(key) }):
+		return fmt.Sprintf("%q is not a path of fields; write one such as spec.suspend, with no leading dot and no list in it", clip(path))
+	case keys[0] == "metadata" && (len(keys) != 3 || keys[1] != "labels"):
+		return `of the metadata only a label can be set, as in metadata.labels.example\.com/paused; an annotation has a dependent of its own`
+	case slices.Contains([]string{"status", "apiVersion", "kind"}, keys[0]):
+		return keys[0] + " is not for an object's users to set; name a field such as spec.suspend"
+	}
+	return ""
 }

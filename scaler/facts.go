@@ -3,8 +3,10 @@ package scaler
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
@@ -13,9 +15,12 @@ func (f Facts) recorded() bool { return f.object().Recorded() }
 
 // object returns the facts as the policy takes them.
 func (f Facts) object() policy.Object {
-	o := policy.Object{Ignored: f.Ignored, Marked: f.Marked, Down: f.Down, RecordLost: f.RecordLost, Override: (*policy.Override)(f.Override)}
+	o := policy.Object{
+		UID: f.UID, Created: f.Created, Ignored: f.Ignored, Marked: f.Marked, Down: f.Down, Refusal: f.Refusal, Was: f.Was,
+		RecordLost: f.RecordLost, Override: f.Override, OverrideIsOurs: f.OverrideIsOurs,
+	}
 	if f.Hold != nil {
-		o.HasRecord, o.HeldSince = true, f.Hold.Since
+		o.HasRecord, o.HeldSince, o.HeldUntil, o.Holders = true, f.Hold.Since, f.Hold.Until, f.Hold.Holders
 	}
 	if f.released != nil {
 		o.ReleasedAt = f.released.at
@@ -24,41 +29,51 @@ func (f Facts) object() policy.Object {
 }
 
 // describe gives the status of an object that nothing is being written to.
-func describe(f Facts, order Order, now time.Time) Status {
+func describe(o seenObject, order Order, terms policy.Terms, now time.Time) Status {
+	override := o.standing.Override
 	switch {
-	case f.Ignored:
+	case o.facts.Ignored:
 		return Status{State: Ignored, Message: "left alone, since it is annotated ignore-scaling"}
-	case f.held():
-		status := Status{State: Held, Message: "held by dependency-watchdog"}
-		if f.Hold != nil {
-			status.Message, status.HeldSince = "held because "+f.Hold.Cause, f.Hold.Since
-		}
-		if f.Hold != nil && order.Want == Down && order.Cause != "" {
-			status.Message = "held because " + order.Cause // a long outage says more than its first moment did
-		}
-		if !f.Stopped {
-			status.State = Holding
-			status.Message = fmt.Sprintf("not seen stopped yet: %s; %s", cmp.Or(f.Running, "it is still running"), status.Message)
-		}
-		if f.Unseen != "" {
-			status.Message += "; " + f.Unseen
-		}
-		if order.Want == Keep && order.Cause != "" {
-			status.Message += "; nothing changes while " + order.Cause
-		}
-		return status
-	case f.object().Override.Binds(now) && f.Override.Until.IsZero():
-		return Status{State: Overridden, ReleasedBy: f.Override.By, Message: fmt.Sprintf("released by %s, and not held again until its dependencies have been Up", f.Override.By)}
-	case f.object().Override.Binds(now):
+	case o.facts.held():
+		return describeHold(o, order, terms)
+	case override.Binds(now) && override.Until.IsZero():
+		return Status{State: Overridden, ReleasedBy: override.By, Message: fmt.Sprintf("released by %s, and not held again until its dependencies have been Up", override.By)}
+	case override.Binds(now):
 		by := "blackwatch release"
-		if f.Override.User != "" {
-			by += ", run by " + f.Override.User
+		if override.User != "" {
+			by += ", run by " + override.User
 		}
-		return Status{State: Overridden, ReleasedBy: by, Message: "released by hand, and not held again before " + f.Override.Until.UTC().Format(time.RFC3339)}
-	case f.Down:
+		return Status{State: Overridden, ReleasedBy: by, Message: "released by hand, and not held again before " + override.Until.UTC().Format(time.RFC3339)}
+	case o.facts.Down:
 		return Status{State: Normal, Message: "stopped by its owner, and left that way", StoppedByOwner: true}
 	case order.Want == Keep && order.Cause != "":
 		return Status{State: Normal, Message: "not held; nothing changes while " + order.Cause}
 	}
 	return Status{State: Normal, Message: "not held"}
+}
+
+func describeHold(o seenObject, order Order, terms policy.Terms) Status {
+	f, others := o.facts, o.standing.Holders.Others(terms.Holder.Name)
+	status := Status{State: Held, HeldSince: o.standing.HeldSince, HeldUntil: terms.End(o.standing)}
+	switch {
+	case f.Hold == nil:
+		status.Message = "held by dependency-watchdog"
+	case order.Want == Down && order.Cause != "":
+		status.Message = "held because " + order.Cause // a long outage says more than its first moment did
+	case order.Want == Up && len(others) > 0:
+		status.Message = fmt.Sprintf("all is well from here, but %s may still need the hold, which was made because %s", evidence.Cut(strings.Join(others, " and "), maxCause), f.Hold.Cause)
+	default:
+		status.Message = "held because " + f.Hold.Cause
+	}
+	if !f.Stopped {
+		status.State = Holding
+		status.Message = fmt.Sprintf("not seen stopped yet: %s; %s", cmp.Or(f.Running, "it is still running"), status.Message)
+	}
+	if f.Unseen != "" {
+		status.Message += "; " + f.Unseen
+	}
+	if order.Want == Keep && order.Cause != "" {
+		status.Message += "; nothing changes while " + order.Cause
+	}
+	return status
 }

@@ -24,16 +24,26 @@ import (
 // It needs patch, and get for a name or else list.
 func Annotation(cluster *rest.Config, spec config.Annotation) Subject {
 	value, _ := json.Marshal(spec.Value) // a string always encodes
+	return newAnnotation(kube.For(cluster), spec.Object, spec.Key, value)
+}
+
+func newAnnotation(conn *kube.Connection, objects config.Objects, key string, value json.RawMessage) *fieldSubject {
 	return &fieldSubject{
-		conn: kube.For(cluster).Racing(), objects: spec.Object, what: "annotation " + spec.Key,
-		field: fieldPath{"metadata", "annotations", spec.Key}, value: value, ledger: marks.AnnotationHolds, key: spec.Key,
+		conn: conn.Racing(), objects: objects, what: "annotation " + key,
+		field: annotationField(key), value: value, ledger: marks.AnnotationHolds, key: key, lock: locks[key],
 	}
 }
 
+// locks names the annotations that another program takes in turns. A value that is there is somebody's turn, which
+// they could not give up while ours stood in its place.
+var locks = map[string]string{"weave.works/kured-node-lock": "kured's lock"}
+
 // Field returns the Subject that holds objects by setting one field, such as spec.suspend. It needs what [Annotation] does.
-func Field(cluster *rest.Config, spec config.Field) Subject {
+func Field(cluster *rest.Config, spec config.Field) Subject { return newField(kube.For(cluster), spec) }
+
+func newField(conn *kube.Connection, spec config.Field) *fieldSubject {
 	return &fieldSubject{
-		conn: kube.For(cluster).Racing(), objects: spec.Object, what: "field " + spec.Path,
+		conn: conn.Racing(), objects: spec.Object, what: "field " + spec.Path,
 		field: spec.Keys(), value: json.RawMessage(spec.Value), ledger: marks.FieldHolds, key: spec.Path,
 	}
 }
@@ -47,7 +57,10 @@ type fieldSubject struct {
 	objects config.Objects
 	what    string
 	field   fieldPath
-	value   json.RawMessage
+	// value is empty for a subject that was found with no config.
+	value json.RawMessage
+	// lock is set if the field is a lock, and names it.
+	lock string
 	// The record is under key, in the JSON of the annotation that ledger names. Several dependents may share an object.
 	ledger, key string
 

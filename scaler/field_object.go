@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -30,7 +32,11 @@ type fieldRecord struct {
 	// Set tells our value from someone's later edit, even after the config has changed. If empty, it is the empty string.
 	Set    json.RawMessage `json:"set,omitempty"`
 	Owners []fieldOwner    `json:"owners,omitempty"`
+	// Applied is the object's lastApplied when it was held.
+	Applied string `json:"applied,omitempty"`
 }
+
+func (r fieldRecord) isEmpty() bool { return r.Hold == nil && r.Override == nil && r.Was == nil }
 
 // A fieldObject is the little that is kept of one object as it was read: there may be thousands.
 type fieldObject struct {
@@ -41,6 +47,9 @@ type fieldObject struct {
 	owners              []fieldOwner
 	records             map[string]fieldRecord
 	facts               Facts
+	applied             string
+	// ownerWantsIt is set if its owner has asked for the held value during the hold.
+	ownerWantsIt bool
 }
 
 func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw json.RawMessage) *fieldObject {
@@ -48,21 +57,49 @@ func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw
 		fieldSubject: s, resource: resource, path: resource.Path(meta.Namespace, meta.Name), name: s.objects.Kind + " " + path.Join(meta.Namespace, meta.Name),
 		version: meta.ResourceVersion, found: s.field.find(meta, raw),
 	}
-	o.records = ptr.Deref(recordIn[map[string]fieldRecord](meta, s.ledger), nil)
-	record, held := o.records[s.key], s.value
-	if record.Hold != nil {
-		held = record.heldValue()
-	}
-	down := sameValue(o.found.value, held)
+	o.records, o.applied = ptr.Deref(recordIn[map[string]fieldRecord](meta, s.ledger), nil), lastApplied(meta)
+	record := o.records[s.key]
 	o.facts = Facts{
-		Ignored: isIgnored(meta.Annotations), Marked: record.Hold != nil, Down: down, Stopped: down, Ready: !down,
-		Hold: record.Hold, Override: record.Override,
+		UID: string(meta.UID), Created: meta.CreationTimestamp.Time, Ignored: isIgnored(meta.Annotations),
+		Down: sameValue(o.found.value, s.value), Hold: record.Hold, Override: record.Override,
+		OverrideIsOurs: record.Override != nil && weManage(meta, annotationField(s.ledger)),
 	}
-	if o.found.value != nil && !down {
+	if record.Hold != nil {
+		o.judgeRecord(meta, record)
+	}
+	o.facts.Stopped, o.facts.Ready = o.facts.Down, !o.facts.Down
+	if o.found.value != nil && !o.facts.Down {
 		o.owners = ownersOf(meta, s.field)
 		o.facts.ChangedBy = managerNames(o.owners)
+		if s.lock != "" {
+			o.facts.Refusal = s.lock + " is taken, and is never replaced"
+		}
 	}
 	return o
+}
+
+// judgeRecord decides whether the record of a hold is ours, and still in force.
+func (o *fieldObject) judgeRecord(meta *metav1.ObjectMeta, record fieldRecord) {
+	held := heldField{field: o.field, value: record.heldValue(), mark: o.ledger, appliedBefore: record.Applied}
+	if !sameValue(o.found.value, held.value) {
+		// Somebody has changed the field since. A release leaves it as it is.
+		o.facts.Marked, o.facts.Down = true, false
+		return
+	}
+	markedByUs, configBearsItOut := weManage(meta, annotationField(o.ledger)), o.facts.Down
+	if o.ownerWantsIt = markedByUs && held.ownerWantsIt(meta); o.ownerWantsIt {
+		o.facts.Down = true
+		return
+	}
+	if !configBearsItOut {
+		if o.facts.Doubt = doubtOfField(o.fieldSubject, record, markedByUs && weManage(meta, o.field)); o.facts.Doubt != "" {
+			return
+		}
+	}
+	o.facts.Marked, o.facts.Down, o.facts.Was = true, true, "no value"
+	if record.Was != nil {
+		o.facts.Was = "the value " + evidence.Cut(string(record.Was), maxCause)
+	}
 }
 
 func (r fieldRecord) heldValue() json.RawMessage {
@@ -90,7 +127,7 @@ func (o *fieldObject) Hold(ctx context.Context, hold Hold) error {
 	if o.latelyNotKept(o.path) {
 		return notKept
 	}
-	record.Hold, record.Override = &hold, nil
+	record.Hold, record.Override, record.Applied = &hold, nil, cmp.Or(record.Applied, o.applied)
 	written, err := o.write(ctx, record, o.field, record.heldValue())
 	if err != nil || sameValue(o.field.find(&written.meta, written.raw).value, record.heldValue()) {
 		return err
@@ -119,13 +156,12 @@ const notKeptPause = 10 * time.Minute
 
 func (o *fieldObject) Release(ctx context.Context, override *Override) error {
 	if !o.facts.held() {
-		_, err := o.write(ctx, fieldRecord{Override: override}, nil, nil)
-		return err
+		return o.replaceRecord(ctx, fieldRecord{Override: override})
 	}
 	record, field := o.records[o.key], o.field
 	if record.Was == nil {
 		// An empty parent can mean something, as Argo CD's syncPolicy.automated does.
-		field = field[:len(field)-min(record.Made, o.found.soleParents)]
+		field = field[:len(field)-min(max(record.Made, 0), o.found.soleParents)]
 	}
 	written, err := o.write(ctx, fieldRecord{Override: override}, field, record.Was)
 	if err == nil && record.Was != nil {
@@ -135,7 +171,18 @@ func (o *fieldObject) Release(ctx context.Context, override *Override) error {
 }
 
 func (o *fieldObject) Forget(ctx context.Context) error {
-	_, err := o.write(ctx, fieldRecord{}, nil, nil)
+	if o.facts.Ignored && o.facts.held() {
+		return o.replaceRecord(ctx, fieldRecord{Was: o.records[o.key].Was})
+	}
+	return o.replaceRecord(ctx, fieldRecord{})
+}
+
+// replaceRecord leaves the field as it is.
+func (o *fieldObject) replaceRecord(ctx context.Context, record fieldRecord) error {
+	written, err := o.write(ctx, record, nil, nil)
+	if err == nil && o.ownerWantsIt {
+		handBack(ctx, o.conn, o.path, written.meta, o.field, nil)
+	}
 	return err
 }
 
@@ -143,7 +190,7 @@ func (o *fieldObject) Forget(ctx context.Context) error {
 func (o *fieldObject) write(ctx context.Context, record fieldRecord, field fieldPath, value json.RawMessage) (written wholeObject, err error) {
 	records := map[string]fieldRecord{}
 	maps.Copy(records, o.records)
-	if records[o.key] = record; record.Hold == nil && record.Override == nil {
+	if records[o.key] = record; record.isEmpty() {
 		delete(records, o.key)
 	}
 	var ledger *string
@@ -153,7 +200,7 @@ func (o *fieldObject) write(ctx context.Context, record fieldRecord, field field
 
 	patch := mergePatch{}
 	patch.setText(fieldPath{"metadata", "resourceVersion"}, &o.version)
-	patch.setText(fieldPath{"metadata", "annotations", o.ledger}, ledger)
+	patch.setText(annotationField(o.ledger), ledger)
 	if field != nil {
 		patch.set(field, value)
 	}

@@ -20,6 +20,8 @@ type fieldState struct {
 
 func (p fieldPath) inMetadata() bool { return len(p) == 3 && p[0] == "metadata" }
 
+func (p fieldPath) isLabel() bool { return p.inMetadata() && p[1] == "labels" }
+
 // find needs raw, the object's JSON, unless the field is a label or an annotation.
 func (p fieldPath) find(meta *metav1.ObjectMeta, raw json.RawMessage) (found fieldState) {
 	if p.inMetadata() {

@@ -26,7 +26,7 @@ func ownerOf(entry metav1.ManagedFieldsEntry) fieldOwner {
 
 // ownersOf returns who else manages a field.
 func ownersOf(meta *metav1.ObjectMeta, field fieldPath) (owners []fieldOwner) {
-	for _, entry := range managersOf(meta, isOther, field...) {
+	for _, entry := range managersOf(meta, isOther, field) {
 		owners = append(owners, ownerOf(entry))
 	}
 	return owners

@@ -15,7 +15,7 @@ func Preview(ctx context.Context, d Dependent, order Order) (Status, Event) {
 	switch {
 	case err != nil:
 		return Status{State: Failed, Message: fmt.Sprintf("cannot read %s: %v", d.Subject, err)}, Event{}
-	case p.next.Verb == policy.NoWrite:
+	case p.next.Verb == policy.NoWrite, p.next.Verb.ChangesOnlyARecord():
 		w.reportSteadyState(p, order)
 		return w.status, Event{}
 	}

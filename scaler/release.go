@@ -5,39 +5,65 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // Inspect reports whether any of a subject's objects carries the record of a hold or an override.
 func Inspect(ctx context.Context, subject Subject) (recorded bool, err error) {
 	objects, err := look(ctx, subject)
-	for _, object := range objects {
-		recorded = recorded || object.Facts().recorded()
-	}
-	return recorded, err
+	return slices.ContainsFunc(objects, func(o Object) bool { return o.Facts().recorded() }), err
 }
 
-// Release puts a subject back at once, and reports whether it was held. It is safe beside a running Scaler,
-// which obeys the override. With a nil override no record stays behind.
+// Release puts a subject back at once, whoever holds it, and reports whether it was held. It is safe beside a running
+// Scaler, which obeys the override. With a nil override no record stays behind.
 func Release(ctx context.Context, subject Subject, override *Override) (wasHeld bool, err error) {
-	undo := func(o Object) policy.Step { return policy.UndoStep(o.Facts().object(), (*policy.Override)(override)) }
-	for range conflictRetries {
-		var objects []Object
-		if objects, err = look(ctx, subject); err != nil {
+	return undo(ctx, subject, "", override)
+}
+
+// Leave puts back what a dependent that has left the config was holding, except where another holder still wants it.
+func Leave(ctx context.Context, d Dependent) (wasHeld bool, err error) {
+	return undo(ctx, d.Subject, d.Holder, nil)
+}
+
+func undo(ctx context.Context, subject Subject, holder string, override *Override) (wasHeld bool, _ error) {
+	var calls rollCalls
+	for conflicts := 0; ; {
+		objects, err := look(ctx, subject)
+		if err != nil {
 			return wasHeld, fmt.Errorf("read %s: %w", subject, err)
 		}
-		wasHeld = wasHeld || slices.ContainsFunc(objects, func(o Object) bool { return o.Facts().held() && undo(o).Verb == policy.Release })
-		_, err = writeEach(objects, func(o Object) error {
+		steps := undoSteps(objects, &calls, holder, override)
+		wasHeld = wasHeld || slices.ContainsFunc(steps, func(s objectStep) bool { return s.facts.held() && s.Verb == policy.Release })
+		_, err = writeEach(steps, func(s objectStep) error {
 			ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 			defer cancel()
-			return carryOut(ctx, o, undo(o), Hold{})
+			return carryOut(ctx, s.Object, s.Step, Hold{})
 		})
-		if err == nil {
+
+		callingTheRoll := slices.ContainsFunc(steps, func(s objectStep) bool { return s.Verb == policy.CallRoll || s.AwaitsAnswers })
+		switch {
+		case errors.Is(err, ErrChanged) && conflicts < conflictRetries:
+			conflicts++
+		case err != nil:
+			return wasHeld, fmt.Errorf("release %s: %w", subject, err)
+		case !callingTheRoll:
 			return wasHeld, nil
-		} else if !errors.Is(err, ErrChanged) {
-			break
+		case loop.Sleep(ctx, answerPoll):
+			calls.called = true
+		default:
+			return wasHeld, fmt.Errorf("release %s: %w", subject, ctx.Err())
 		}
 	}
-	return wasHeld, fmt.Errorf("release %s: %w", subject, err)
+}
+
+func undoSteps(objects []Object, calls *rollCalls, holder string, override *Override) []objectStep {
+	seen := see(objects, func(standings []policy.Object) { calls.age(standings, holder, time.Now()) })
+	steps := make([]objectStep, len(seen))
+	for i, object := range seen {
+		steps[i] = objectStep{object, policy.UndoStep(object.standing, calls.holder(holder, alertPoll), override)}
+	}
+	return steps
 }

@@ -15,7 +15,7 @@ var urgency = []State{Ignored, Normal, Overridden, Held, Holding}
 func (p plan) status(order Order) Status {
 	status := Status{State: Missing}
 	for _, object := range p.objects {
-		if s := describe(object.Facts(), order, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
+		if s := describe(object, order, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
 			status = s
 		}
 	}
@@ -26,6 +26,8 @@ func (p plan) status(order Order) Status {
 func action(step policy.Step) string {
 	if step.Verb == policy.Reclaim {
 		return ActionRelease
+	} else if step.Verb.ChangesOnlyARecord() {
+		return ActionHold
 	}
 	return string(step.Verb)
 }
@@ -72,14 +74,11 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 		w.tellOnce(string(status.State), Event{Action: ActionHold, Withheld: true, Message: fmt.Sprintf("not holding %s: %s", w.Subject, status.Message)})
 	}
 
-	pause := calmPoll
-	if order.Want == Down || status.State.held() {
-		pause = alertPoll
+	pause := p.pollInterval()
+	if order.Want != Down && !status.State.held() && status.ReleasedBy != ByMaxHold { // either may meet a roll call
+		pause = max(pause, calmPoll)
 	}
-	if len(p.objects) > parallelWrites {
-		pause = max(pause, 10*p.took) // or a list of thousands would never end
-	}
-	if left := time.Until(w.Down.MaxHold.End(status.HeldSince)); left > 0 {
+	if left := time.Until(status.HeldUntil); left > 0 {
 		pause = min(pause, left)
 	}
 	return pause
@@ -98,7 +97,11 @@ func (w *worker) reportUnreadable(order Order, err error) {
 	status := w.scaler.Status(w.Name)
 	status.Message = fmt.Sprintf("cannot read %s: %v", w.Subject, err)
 	held := status.State.held()
+	overdue := !status.HeldUntil.IsZero() && time.Now().After(status.HeldUntil)
 	switch {
+	case overdue:
+		status.State, status.Message = Failed, "it is past its maxHold, but we "+status.Message
+		w.tellOnce("overdue", Event{Action: ActionRelease, Message: status.Message, Err: err})
 	case order.Want == Keep || order.Want == Down && held:
 	case order.Want == Down:
 		status.State = Failed

@@ -16,8 +16,10 @@ type Dependent struct {
 	Name     string
 	Subject  Subject
 	Optional bool
-	Down     config.ScaleDown
-	Up       config.ScaleUp
+	// Holder names it among all that may hold the same objects, in any installation. It is empty if no other can.
+	Holder string
+	Down   config.ScaleDown
+	Up     config.ScaleUp
 }
 
 // Want is what should become of a dependent.
@@ -67,8 +69,8 @@ func (s State) held() bool { return s == Held || s == Holding }
 type Status struct {
 	State   State
 	Message string
-	// HeldSince is zero unless the dependent is held.
-	HeldSince time.Time
+	// HeldSince is zero unless the dependent is held, and HeldUntil unless that hold has a limit.
+	HeldSince, HeldUntil time.Time
 	// ReleasedBy says who or what released an Overridden dependent.
 	ReleasedBy string
 	// StoppedByOwner is set on a Normal dependent that someone else has stopped.

@@ -143,9 +143,9 @@ func TestLevelsAndDelays(t *testing.T) {
 			phases: []phase{{Down, 6 * time.Second}, {Up, 6 * time.Second}, {Down, time.Second}, {Up, 6 * time.Second}},
 			want:   []string{"0s hold second", "15s release second"},
 		},
-		"nothing happens while blind, not even at maxHold": {
-			down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)}, phases: []phase{{Down, time.Minute}, {Keep, 3 * time.Hour}},
-			want: []string{"0s hold first", "0s hold second"},
+		"while blind only maxHold releases, by default after two hours": {
+			down: config.ScaleDown{MaxHold: config.Never}, phases: []phase{{Down, time.Minute}, {Keep, 30 * time.Hour}},
+			want: []string{"0s hold first", "0s hold second", "2h0m0s release first"},
 		},
 		"maxHold lets go until there has been an Up": {
 			first: switchable{facts: Facts{Ignored: true}}, down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)},

@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // ErrChanged is returned by an [Object] that has changed since it was looked at. The Scaler looks again.
@@ -37,12 +39,22 @@ type Object interface {
 	// Release puts the object back if it is both Marked and Down, and then drops the record of the hold.
 	// The override replaces any other and is recorded no later than the change; nil removes it.
 	Release(ctx context.Context, override *Override) error
-	// Forget drops every record, the override too, and changes nothing else.
+	// Forget drops every record, the override too, and changes nothing else. What a held object that is Ignored had
+	// before stays noted on it.
 	Forget(ctx context.Context) error
+}
+
+// A reclaimer is an Object that can repeat its last release.
+type reclaimer interface {
+	Reclaim(ctx context.Context) error
 }
 
 // Facts is what the Scaler needs to know of an Object.
 type Facts struct {
+	// UID and Created tell an object from one that had its name before. They are zero for a subject on the host.
+	UID     string
+	Created time.Time
+
 	// Ignored is set when the owner has asked us to leave the object alone.
 	Ignored bool
 	// Marked is set when the object is recorded as held, by us or by dependency-watchdog.
@@ -59,9 +71,18 @@ type Facts struct {
 	// ChangedBy names the field managers that have set an object which is not Down to run, if they are known.
 	ChangedBy string
 
+	// Refusal says why the object must not be held now.
+	Refusal string
+	// Was says what a release would put back, such as "17 replicas".
+	Was string
+	// Doubt says why the record of a hold is not believed. The object is then not Marked.
+	Doubt string
+
 	// Hold is our own record, which a hold made by dependency-watchdog lacks.
 	Hold     *Hold
 	Override *Override
+	// OverrideIsOurs is set if managedFields say that Blackwatch wrote the override.
+	OverrideIsOurs bool
 	// RecordLost is set on a held object whose record was dropped or replaced. Hold then has what is still known,
 	// and the record should be written again.
 	RecordLost bool
@@ -80,20 +101,15 @@ type Hold struct {
 	Since  time.Time `json:"since"`
 	// Until is when maxHold ends it, so that it ends even if no config covers it then. It is zero for no limit.
 	Until time.Time `json:"until,omitzero"`
+	// Holders are the dependents that want it kept.
+	Holders *policy.Holders `json:"holders,omitempty"`
 }
 
-// Override keeps holds off an object. Its JSON form is stored, and stays readable in every later release.
-type Override struct {
-	// By is ByRelease or ByMaxHold.
-	By string `json:"by"`
-	// Until is when the override ends. If zero, it ends once the object's dependencies have been Up.
-	Until time.Time `json:"until,omitzero"`
-	// User is who ran `release`, as USER@HOST.
-	User string `json:"user,omitempty"`
-}
+// Override keeps holds off an object.
+type Override = policy.Override
 
 // The values of [Override.By].
 const (
-	ByRelease = "release"
-	ByMaxHold = "maxHold"
+	ByRelease = policy.ByRelease
+	ByMaxHold = policy.ByMaxHold
 )

@@ -34,8 +34,8 @@ func (f *fight) note(p plan) {
 		*f = fight{}
 	case policy.WantDown:
 		// An object that is replaced loses its record too, and among several could as well be a new one.
-		if i := slices.IndexFunc(p.due, func(o objectStep) bool { return o.found.Marked || f.holding && len(p.objects) == 1 }); i >= 0 {
-			f.rounds, f.by, f.lastAt = f.count()+1, evidence.Cut(p.due[i].found.ChangedBy, maxManager), time.Now()
+		if i := slices.IndexFunc(p.due, func(o objectStep) bool { return o.facts.Marked || f.holding && len(p.objects) == 1 }); i >= 0 {
+			f.rounds, f.by, f.lastAt = f.count()+1, evidence.Cut(p.due[i].facts.ChangedBy, maxManager), time.Now()
 		}
 		f.holding = true
 	}

@@ -71,54 +71,8 @@ type worker struct {
 	// wouldHold is set while a dry run pretends to hold the subject.
 	wouldHold bool
 	fight     fight
-}
-
-// plan is what one look found to do.
-type plan struct {
-	objects []Object
-	// next is the step to take first, and due has the objects that need one like it.
-	next policy.Step
-	due  []objectStep
-	// took is how long the look did.
-	took time.Duration
-}
-
-// isUp reports whether the subject exists, and none of it is stopped.
-func (p plan) isUp() bool {
-	return len(p.objects) > 0 && !slices.ContainsFunc(p.objects, func(o Object) bool { return o.Facts().Down })
-}
-
-type objectStep struct {
-	Object
-	policy.Step
-	// found is how the object stood before the step.
-	found Facts
-}
-
-func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
-	if order.Want == Down {
-		// A management cluster that hangs must not hold up the host.
-		defer w.settleAfter(ctx, downWait)()
-	}
-	began := time.Now()
-	objects, err := look(queue.At(ctx, w.lookPriority(order.Want)), w.Subject)
-	intent := policy.Intent{
-		Want: policy.Want(order.Want), Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
-		Reclaim: order.Reclaim, DryRun: w.scaler.opts.DryRun,
-	}
-	p := plan{objects: objects, took: time.Since(began)}
-	for _, object := range objects {
-		found := object.Facts()
-		step := policy.HoldStep(found.object(), intent, w.Down, time.Now())
-		switch {
-		case step.Verb == policy.NoWrite:
-		case p.due == nil || step.Precedes(p.next):
-			p.next, p.due = step, []objectStep{{object, step, found}}
-		case step.Verb == p.next.Verb && !p.next.Precedes(step):
-			p.due = append(p.due, objectStep{object, step, found})
-		}
-	}
-	return p, err
+	override  policy.SubjectOverride
+	rollCalls rollCalls
 }
 
 // priority is that of a write in the given direction.
@@ -152,6 +106,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 	}()
 	if order.generation != w.generation {
 		w.generation, w.delayServedFor, w.releaseFailedAt = order.generation, Keep, time.Time{}
+		w.rollCalls.called = false
 	}
 	for conflicts := 0; ; {
 		p, err := w.plan(pass, order.Order)
@@ -161,6 +116,11 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		case err != nil:
 			w.reportUnreadable(order.Order, err)
 			return 0, err
+		case p.next.Verb == policy.NoWrite && p.awaitsAnswers:
+			// The pass goes on, so that later levels keep waiting for this release.
+			w.setStatus(p.status(order.Order))
+			loop.Sleep(pass, max(answerPoll, p.took))
+			continue
 		case p.next.Verb == policy.NoWrite && w.unanswered.Direction == policy.WantUp && p.isUp():
 			w.followUp(pass, w.unanswered, time.Now())
 			return 0, nil
@@ -179,6 +139,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		}
 
 		switch written, err := w.write(pass, p); {
+		case err == nil && p.next.Verb.ChangesOnlyARecord():
 		case err == nil || pass.Err() != nil:
 			w.delayServedFor = Keep
 			return 0, nil
@@ -190,7 +151,8 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 				w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 			}
 			message := fmt.Sprintf("cannot %s %s: %v", action(p.next), w.Subject, err)
-			w.setStatus(Status{State: Failed, Message: message, HeldSince: p.status(order.Order).HeldSince})
+			held := p.status(order.Order)
+			w.setStatus(Status{State: Failed, Message: message, HeldSince: held.HeldSince, HeldUntil: held.HeldUntil})
 			w.tellOnce("failed", Event{Action: action(p.next), Message: message, Err: err})
 			return 0, err
 		}
@@ -212,7 +174,7 @@ func (w *worker) waitForTurn(pass context.Context, p plan, order Order) {
 	w.setStatus(status)
 	w.scaler.move(pass, w, direction)
 
-	if left := time.Until(w.Down.MaxHold.End(status.HeldSince)); left > 0 {
+	if left := time.Until(status.HeldUntil); left > 0 {
 		var cancel context.CancelFunc
 		pass, cancel = context.WithTimeout(pass, left)
 		defer cancel()
@@ -232,6 +194,10 @@ func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
 
 	var mayHaveLanded atomic.Bool
 	written, err := w.applyAll(pass, p, &mayHaveLanded)
+	if p.next.Verb.ChangesOnlyARecord() {
+		w.noteAmendment(p, began, err)
+		return written, err
+	}
 	if mayHaveLanded.Load() {
 		w.unanswered = p.next
 	}
@@ -241,6 +207,16 @@ func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
 	w.fight.note(p)
 	w.followUp(pass, p.next, began)
 	return written, nil
+}
+
+func (w *worker) noteAmendment(p plan, began time.Time, err error) {
+	if p.next.Verb == policy.CallRoll {
+		w.rollCalls.took = time.Since(began)
+	}
+	if err == nil {
+		w.lastWrite, w.lastWriteAt = p.next.Verb, time.Now()
+		w.rollCalls.called = w.rollCalls.called || p.next.Verb == policy.CallRoll
+	}
 }
 
 // patience is how long higher levels wait for the effect of a step.
@@ -260,7 +236,7 @@ func (w *worker) followUp(pass context.Context, step policy.Step, began time.Tim
 	w.reportDone(step)
 	switch limit := w.patience(step); {
 	case step.Direction == policy.WantDown:
-		w.setStatus(Status{State: Holding, Message: "not seen stopped yet; held because " + step.Why, HeldSince: began})
+		w.setStatus(Status{State: Holding, Message: "not seen stopped yet; held because " + step.Why, HeldSince: step.Since, HeldUntil: step.Until})
 		w.await(pass, began.Add(limit), func(f Facts) bool { return f.Stopped || !f.held() })
 	case limit > 0:
 		w.setStatus(Status{State: Releasing, Message: "released, and waiting for it to be ready"})
@@ -317,17 +293,24 @@ func stillOrdered(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func carryOut(ctx context.Context, object Object, step policy.Step, record Hold) error {
+// carryOut makes a step's write. The signature goes into the record of a new hold.
+func carryOut(ctx context.Context, object Object, step policy.Step, signature Hold) error {
+	record := signature
+	record.Cause = evidence.Cut(step.Why, maxCause)
 	switch step.Verb {
-	case policy.Hold:
-		record.Cause, record.Since = evidence.Cut(step.Why, maxCause), time.Now().UTC().Truncate(time.Millisecond)
-		// Raising a held object does not restart the clock of its maxHold.
-		if f := object.Facts(); f.Marked && f.Hold != nil {
-			record.Since = f.Hold.Since
+	case policy.Amend, policy.CallRoll:
+		if step.Override != nil {
+			return object.Release(ctx, step.Override)
 		}
+		record = *object.Facts().Hold
+		fallthrough
+	case policy.Hold:
+		record.Since, record.Until, record.Holders = step.Since, step.Until, step.Holders
 		return object.Hold(ctx, record)
-	case policy.Release, policy.Reclaim:
-		return object.Release(ctx, (*Override)(step.Override))
+	case policy.Release:
+		return object.Release(ctx, step.Override)
+	case policy.Reclaim:
+		return object.(reclaimer).Reclaim(ctx)
 	case policy.Forget:
 		return object.Forget(ctx)
 	case policy.NoWrite:

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 	"github.com/blackwatch-dev/blackwatch/internal/running"
@@ -28,8 +30,12 @@ var replicasField = fieldPath{"spec", "replicas"}
 
 // Workload returns the Subject for an object with a /scale subresource, which is held at zero replicas.
 func Workload(cluster *rest.Config, spec config.Workload) Watcher {
+	return newWorkload(kube.For(cluster), spec)
+}
+
+func newWorkload(conn *kube.Connection, spec config.Workload) *workload {
 	spec = spec.WithDefaults()
-	w := &workload{conn: kube.For(cluster).Racing(), spec: spec}
+	w := &workload{conn: conn.Racing(), spec: spec}
 	w.resource, w.builtIn = map[[2]string]kube.Resource{
 		{"apps/v1", "Deployment"}:  kube.Deployments,
 		{"apps/v1", "StatefulSet"}: kube.StatefulSets,
@@ -41,7 +47,10 @@ type workload struct {
 	conn *kube.Connection
 	spec config.Workload
 	// A built-in kind keeps its count in spec.replicas, so one patch can carry both record and change.
-	builtIn  bool
+	builtIn bool
+	// unconfigured is set if it was found by a search, so that no config vouches for its record.
+	unconfigured bool
+
 	resource kube.Resource
 	mirror   *kube.Mirror[workloadState]
 	// goneAt is the resource version at which its pods were seen to be gone.
@@ -56,6 +65,10 @@ type workloadHold struct {
 	UID types.UID `json:"uid,omitempty"`
 	// Owners managed the count before the hold.
 	Owners []fieldOwner `json:"owners,omitempty"`
+	// Applied is the workload's lastApplied when it was held.
+	Applied string `json:"applied,omitempty"`
+	// CountFields had the count of a custom resource before the hold.
+	CountFields []fieldPath `json:"countFields,omitempty"`
 }
 
 // lastRelease is what this process put back, and when.
@@ -78,9 +91,15 @@ type workloadState struct {
 	selector string
 	// unobserved is set while the status is behind the spec, and countsTerminating if it has terminatingReplicas.
 	unobserved, countsTerminating bool
-	// uid is set on a Deployment that has managedFields, and labelled if that has our label.
-	uid      types.UID
-	labelled bool
+	// keepsLabels is set on a Deployment that has managedFields, and the next two if it has those labels now.
+	keepsLabels, hasCountLabel, hasOverrideLabel bool
+
+	// applied and countFields go into the record of a hold. They are those of the hold that stands, if one does.
+	applied     string
+	countFields []fieldPath
+	// ownerStopped is set if its owner has asked for zero replicas during the hold. zeroIsUnproven is set if only the
+	// record says that the zero is a hold's.
+	ownerStopped, zeroIsUnproven bool
 }
 
 func (w *workload) String() string {
@@ -110,6 +129,9 @@ func (w *workload) Look(ctx context.Context) ([]Object, error) {
 	}
 	if object == nil {
 		return nil, err
+	}
+	if w.unconfigured && object.zeroIsUnproven {
+		object.facts.Marked, object.facts.Doubt = false, notSetByUs
 	}
 	object.facts.released = w.released.Load()
 	object.lookAtPods(ctx)
@@ -191,8 +213,11 @@ func readWorkload(raw []byte, resource kube.Resource, scale *autoscalingv1.Scale
 	if before, err := strconv.ParseInt(meta.Annotations[marks.Replicas], 10, 32); err == nil && before >= 0 {
 		state.before = int32(before)
 	}
-	state.facts = Facts{Ignored: isIgnored(meta.Annotations), Marked: metav1.HasAnnotation(meta, marks.Meltdown), Down: state.replicas == 0, Ready: ready}
-	state.facts.Override = recordIn[Override](&meta, marks.Override)
+	state.facts = Facts{
+		UID: string(meta.UID), Created: meta.CreationTimestamp.Time, Ignored: isIgnored(meta.Annotations),
+		Marked: metav1.HasAnnotation(meta, marks.Meltdown), Down: state.replicas == 0, Ready: ready,
+		Override: recordIn[Override](&meta, marks.Override),
+	}
 	var record workloadHold
 	if found := recordIn[workloadHold](&meta, marks.Hold); found != nil {
 		record, state.facts.Hold = *found, &found.Hold
@@ -206,6 +231,19 @@ func readWorkload(raw []byte, resource kube.Resource, scale *autoscalingv1.Scale
 	}
 	if resource == kube.Deployments {
 		state.allowForUndo(&meta, record)
+	}
+	state.facts.OverrideIsOurs = state.facts.Override != nil &&
+		(weManage(&meta, annotationField(marks.Override)) || weManage(&meta, fieldPath{"metadata", "labels", marks.ReleasedUntil}))
+	state.applied = lastApplied(&meta)
+	if state.facts.held() {
+		state.facts.Was = evidence.Count(int(state.before), "replica")
+		if !state.facts.RecordLost {
+			state.applied = cmp.Or(record.Applied, state.applied)
+		}
+		state.countFields = record.CountFields
+		state.judgeZero(meta, countField(raw, record.CountFields), scale == nil)
+	} else if scale != nil && state.replicas > 0 {
+		state.countFields = fieldsWith(strconv.AppendInt(nil, int64(state.replicas), 10), kube.Field(raw, "spec"), fieldPath{"spec"})
 	}
 	return state, nil
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
@@ -27,12 +29,17 @@ type annotationEdits map[string]*string
 func (o *workloadObject) Facts() Facts { return o.facts }
 
 func (o *workloadObject) Hold(ctx context.Context, hold Hold) error {
-	edits := annotationEdits{marks.Hold: jsonText(&workloadHold{hold, o.uid, o.owners}), marks.Override: nil, marks.Meltdown: new("")}
+	record := workloadHold{Hold: hold, Owners: o.owners, Applied: o.applied, CountFields: o.countFields}
+	if o.keepsLabels {
+		record.UID = types.UID(o.facts.UID)
+	}
+	edits := annotationEdits{marks.Hold: jsonText(&record), marks.Override: nil, marks.Meltdown: new("")}
 	if o.facts.held() {
 		edits[marks.Replicas] = new(strconv.Itoa(int(o.before)))
 		return o.patch(ctx, "", edits, nil)
 	}
 	edits[marks.Replicas] = new(strconv.Itoa(int(o.replicas)))
+	o.released.Store(nil) // a zero is no echo of that release any more
 	if o.builtIn {
 		return o.patch(ctx, "", edits, new(int32(0)))
 	}
@@ -57,23 +64,25 @@ func (o *workloadObject) retract(ctx context.Context, hold Hold) {
 
 func (o *workloadObject) Release(ctx context.Context, override *Override) error {
 	err := o.putBack(ctx, override)
-	if err == nil && o.facts.Down && (o.facts.Marked || o.facts.released != nil) {
+	if err == nil && o.facts.Down && (o.facts.Marked || o.ownerStopped) {
 		handBack(ctx, o.conn, o.path, *o.written, replicasField, o.owners)
 	}
 	return err
 }
 
+// Reclaim repeats our last release, and only once: whoever stops the workload a second time means to.
+func (o *workloadObject) Reclaim(ctx context.Context) error {
+	if err := o.patch(ctx, "", o.erase(), &o.facts.released.replicas); err != nil {
+		return err
+	}
+	o.released.Store(nil)
+	handBack(ctx, o.conn, o.path, *o.written, replicasField, o.owners)
+	return nil
+}
+
 func (o *workloadObject) putBack(ctx context.Context, override *Override) error {
 	edits := o.erase()
 	edits[marks.Override] = jsonText(override)
-	if last := o.facts.released; last != nil && o.facts.Down && !o.facts.Marked {
-		// Only once: whoever stops it a second time means to.
-		err := o.patch(ctx, "", edits, &last.replicas)
-		if err == nil {
-			o.released.Store(nil)
-		}
-		return err
-	}
 	if !o.facts.held() {
 		return o.patch(ctx, "", edits, nil)
 	}
@@ -101,7 +110,18 @@ func (o *workloadObject) putBack(ctx context.Context, override *Override) error 
 	return o.patch(ctx, "", edits, nil)
 }
 
-func (o *workloadObject) Forget(ctx context.Context) error { return o.patch(ctx, "", o.erase(), nil) }
+func (o *workloadObject) Forget(ctx context.Context) error {
+	edits := o.erase()
+	if o.facts.Ignored && o.facts.held() {
+		// Alone the count raises nothing, and its owner may need it.
+		edits[marks.Replicas] = new(strconv.Itoa(int(o.before)))
+	}
+	err := o.patch(ctx, "", edits, nil)
+	if err == nil && o.ownerStopped {
+		handBack(ctx, o.conn, o.path, *o.written, replicasField, nil)
+	}
+	return err
+}
 
 func (o *workloadObject) erase() annotationEdits {
 	return annotationEdits{marks.Meltdown: nil, marks.Replicas: nil, marks.Hold: nil, marks.Override: nil}
@@ -127,10 +147,7 @@ func (o *workloadObject) patch(ctx context.Context, subresource string, edits an
 		} `json:"spec,omitzero"`
 	}
 	patch.Metadata.ResourceVersion, patch.Metadata.Annotations, patch.Spec.Replicas = o.resourceVersion, edits, replicas
-	// A Deployment's label comes and goes with the annotation that it stands in for.
-	if count, edited := edits[marks.Replicas]; edited && (o.labelled || count != nil && o.uid != "") {
-		patch.Metadata.Labels = map[string]*string{marks.HeldReplicas: count}
-	}
+	patch.Metadata.Labels = o.labelEdits(edits)
 	written, err := patchObject(ctx, o.conn, o.path+subresource, patch, url.Values{})
 	switch {
 	case o.mirror == nil:
@@ -146,6 +163,25 @@ func (o *workloadObject) patch(ctx context.Context, subresource string, edits an
 		o.resourceVersion, o.written = written.meta.ResourceVersion, &written.meta
 	}
 	return err
+}
+
+// labelEdits makes a Deployment's labels come and go with the annotations that they stand in for.
+func (o *workloadObject) labelEdits(edits annotationEdits) map[string]*string {
+	labels := map[string]*string{}
+	follow := func(label string, value *string, present bool) {
+		if o.keepsLabels && (value != nil || present) {
+			labels[label] = value
+		}
+	}
+	if mark, edited := edits[marks.Meltdown]; edited && mark == nil {
+		follow(marks.HeldReplicas, nil, o.hasCountLabel)
+	} else if edited {
+		follow(marks.HeldReplicas, edits[marks.Replicas], o.hasCountLabel)
+	}
+	if override, edited := edits[marks.Override]; edited {
+		follow(marks.ReleasedUntil, labelOfOverride(override), o.hasOverrideLabel)
+	}
+	return labels
 }
 
 // jsonText returns a record as an annotation's value, or nil for no record.

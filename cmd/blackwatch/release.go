@@ -187,7 +187,7 @@ func (o *releaseOptions) byConfig(ctx context.Context) error {
 	if o.stateDir == "" {
 		hosts = anyHost
 	}
-	o.notSearched = append(o.notSearched, hosts, "the rest of its clusters; `blackwatch release --kubeconfig FILE` searches every kind")
+	o.notSearched = append(o.notSearched, hosts, "the holds of other installations, and kinds that these credentials may not change; `blackwatch release --kubeconfig FILE` searches for all")
 	return o.cover(place, watchdog.Release(ctx, cfg, o.ReleaseOptions))
 }
 

@@ -67,7 +67,7 @@ func Of(ctx context.Context, t *targets.Target, h *host.Host, in policy.Inputs, 
 			continue
 		}
 		intent := policy.Decide(in, policy.Dependent{Dependent: d.Dependent})
-		status, next := scaler.Preview(ctx, d.ForScaler(), inventory.Order(intent))
+		status, next := scaler.Preview(ctx, d.ForScaler(""), inventory.Order(intent))
 		held[d.ID] = held[d.ID] || status.State == scaler.Held || status.State == scaler.Holding || next.Action == scaler.ActionHold && !next.Withheld
 		if status.State == scaler.Normal {
 			status.Message = WithReasons(status.Message, in.Verdicts, d.DependsOn)

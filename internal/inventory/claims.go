@@ -36,10 +36,13 @@ func (d Dependent) identity() ID {
 	if d.Annotation != nil {
 		id.Key = d.Annotation.Key
 	} else if d.Field != nil {
-		id.Key = "." + d.Field.Path // no annotation's key begins with a dot
+		id.Key = fieldKey(d.Field.Path)
 	}
 	return id
 }
+
+// fieldKey differs from any annotation's key, since none of those begins with a dot.
+func fieldKey(path string) string { return "." + path }
 
 // A cluster is known by its address, or by its place in the config: nothing that every grant lets us read identifies
 // it. One that keeps either through a reload is the same. The zero value is this host.
@@ -74,18 +77,26 @@ type Claims struct {
 	Complete bool
 	Targets  []*targets.Target
 
-	host     *host.Host
-	holds    map[claim]bool
-	remedies map[cluster][]*targets.Target
+	host  *host.Host
+	holds map[claim]bool
+	// selections has the objects on which each annotation or field is set, under an ID of only its Kind and Key.
+	selections map[claim][]config.Objects
+	remedies   map[cluster][]*targets.Target
 }
 
 // NewClaims returns the claims of a config's targets.
 func NewClaims(found targets.Snapshot, h *host.Host) Claims {
-	c := Claims{Complete: found.Complete, Targets: found.Targets, host: h, holds: map[claim]bool{}, remedies: map[cluster][]*targets.Target{}}
+	c := Claims{
+		Complete: found.Complete, Targets: found.Targets, host: h,
+		holds: map[claim]bool{}, selections: map[claim][]config.Objects{}, remedies: map[cluster][]*targets.Target{},
+	}
 	for _, t := range found.Targets {
 		for _, d := range InReleaseOrder(t, h) {
 			for _, alias := range clusterOf(t, d.In) {
 				c.holds[claim{alias, d.ID}] = true
+				if setter := (claim{alias, ID{Kind: d.ID.Kind, Key: d.ID.Key}}); d.ID.Key != "" {
+					c.selections[setter] = append(c.selections[setter], d.Objects())
+				}
 			}
 		}
 		if t.Spec.Zombies != nil || t.Spec.WebhookBypass != nil {
@@ -99,6 +110,20 @@ func NewClaims(found targets.Snapshot, h *host.Host) Claims {
 
 func (c Claims) has(aliases []cluster, id ID) bool {
 	return slices.ContainsFunc(aliases, func(alias cluster) bool { return c.holds[claim{alias, id}] })
+}
+
+// hasFound reports whether some dependent would find a record that a search has.
+func (c Claims) hasFound(aliases []cluster, object carrier, found scaler.Found) bool {
+	key := found.Annotation
+	if found.Field != "" {
+		key = fieldKey(found.Field)
+	}
+	if key == "" {
+		return c.has(aliases, ID{Kind: object.kind.name, Namespace: object.namespace, Name: object.name})
+	}
+	return slices.ContainsFunc(aliases, func(alias cluster) bool {
+		return slices.ContainsFunc(c.selections[claim{alias, ID{Kind: object.kind.name, Key: key}}], object.isAmong)
+	})
 }
 
 // Covers reports whether the config claims a dependent of an earlier config. If its cluster has changed both its name
@@ -116,7 +141,7 @@ func (c Claims) Covers(ctx context.Context, d Dependent) bool {
 				continue
 			}
 			ours, _ := recordOn(ctx, d.Holdable)
-			if theirs, _ := recordOn(ctx, twin.Holdable); ours != nil && theirs != nil && *ours == *theirs {
+			if theirs, _ := recordOn(ctx, twin.Holdable); ours != nil && theirs != nil && ours.Owner == theirs.Owner && ours.Since.Equal(theirs.Since) {
 				return true
 			}
 		}

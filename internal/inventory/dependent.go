@@ -104,9 +104,13 @@ func (d Dependent) Reference() corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
 }
 
-// ForScaler returns a dependent that can be held, as the scaler takes it.
-func (d Dependent) ForScaler() scaler.Dependent {
-	return scaler.Dependent{Name: d.Name, Subject: d.Holdable, Optional: d.Optional, Down: *d.ScaleDown, Up: *d.ScaleUp}
+// ForScaler returns a dependent that can be held, as the scaler takes it. With no installation it heeds no other holder.
+func (d Dependent) ForScaler(installation string) scaler.Dependent {
+	held := scaler.Dependent{Name: d.Name, Subject: d.Holdable, Optional: d.Optional, Down: *d.ScaleDown, Up: *d.ScaleUp}
+	if installation != "" && d.OnHost == nil { // a host's record is in a state directory that has one daemon
+		held.Holder = d.Target.Name + "/" + d.Name + " of " + installation
+	}
+	return held
 }
 
 // Order returns an intent as the scaler takes it.

@@ -21,6 +21,27 @@ type kind struct {
 
 func (k kind) apiVersion() string { return path.Join(k.Group, k.Version) }
 
+var (
+	workloadKinds = []kind{{kube.Deployments, "Deployment", true}, {kube.StatefulSets, "StatefulSet", true}}
+	// usualKinds are those that most holds are on.
+	usualKinds = withKinds(workloadKinds, kind{kube.Nodes, "Node", false})
+)
+
+// withKinds adds to a list the kinds that it lacks.
+func withKinds(kinds []kind, more ...kind) []kind {
+	kinds = slices.Clone(kinds)
+	for _, k := range more {
+		if i := slices.IndexFunc(kinds, k.is); i >= 0 {
+			kinds[i].scalable = kinds[i].scalable || k.scalable
+		} else {
+			kinds = append(kinds, k)
+		}
+	}
+	return kinds
+}
+
+func (k kind) is(other kind) bool { return k.String() == other.String() }
+
 // neverHeld are not worth listing. A ControllerRevision has copies of its owner's annotations.
 var neverHeld = []string{"events", "events.events.k8s.io", "controllerrevisions.apps"}
 

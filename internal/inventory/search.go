@@ -1,143 +1,197 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/gardener"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
-const readTimeout = 15 * time.Second
+const (
+	parallelReads = 8
+	readTimeout   = 15 * time.Second
+	kindTimeout   = time.Minute
+)
 
-// An Orphan is a hold of ours that the config does not claim.
-type Orphan struct {
+// A Record is a hold, or what is left of one, that a search has found.
+type Record struct {
 	Subject scaler.Subject
-	Since   time.Time
+	Facts   scaler.Facts
+	// Namespace and Name are those of the object that carries it, and empty for a subject on the host.
+	Namespace, Name string
+	// Life is that of the shoot whose namespace it is in. Anywhere else it is Active.
+	Life policy.Lifecycle
 }
 
-// Orphans searches this host's records, and the Deployments and StatefulSets of the management cluster and the
-// static targets. It returns what it found even if some search failed.
-func (c Claims) Orphans(ctx context.Context, cfg *config.Config, management *kube.Connection) ([]Orphan, error) {
-	var orphans []Orphan
-	held, err := c.host.Held()
-	for _, subject := range held {
-		if !c.has([]cluster{{}}, hostID(subject)) {
-			orphans = append(orphans, Orphan{Subject: subject})
-		}
-	}
-	searched := map[string]bool{}
-	search := func(conn *kube.Connection, place cluster) {
-		if conn == nil || searched[conn.Address()] {
-			return
-		}
-		searched[conn.Address()] = true
-		for kind, resource := range map[string]kube.Resource{"Deployment": kube.Deployments, "StatefulSet": kube.StatefulSets} {
-			err = errors.Join(err, listHeld(ctx, conn, resource, namespacesOf(cfg), func(object *metav1.PartialObjectMetadata) {
-				var hold scaler.Hold
-				_ = json.Unmarshal([]byte(object.Annotations[marks.Hold]), &hold) // without a record it is not ours
-				// The target that made the hold may reach this same cluster by another address.
-				aliases := []cluster{place, {address: conn.Address()}, {target: hold.Target}}
-				_, recordLost := object.Labels[marks.HeldReplicas]
-				recordLost = recordLost && hold == scaler.Hold{}
-				if c.has(aliases, ID{Kind: kind, Namespace: object.Namespace, Name: object.Name}) ||
-					!isOurs(cfg, hold, object.Namespace) && (!recordLost || !slices.Contains(namespacesOf(cfg), object.Namespace)) {
-					return
-				}
-				subject := scaler.Workload(conn.Config(), config.Workload{APIVersion: "apps/v1", Kind: kind, Namespace: object.Namespace, Name: object.Name})
-				// A record that `kubectl rollout undo` brought back is no hold.
-				if record, err := recordOn(ctx, subject); record != nil || err != nil {
-					orphans = append(orphans, Orphan{subject, cmp.Or(record, &hold).Since})
-				}
-			}))
-		}
-	}
-	search(management, cluster{management: true})
-	for _, t := range c.Targets {
-		if t.Spec.Discover == nil {
-			search(t.Internal, cluster{target: t.Name})
-		}
-	}
-	return orphans, err
+// Held reports whether there is something to put back.
+func (r Record) Held() bool { return r.Facts.Marked && r.Facts.Down }
+
+// Upstream reports whether it is dependency-watchdog's, which marks a hold as we do but adds no record of its own.
+func (r Record) Upstream() bool { return r.Facts.Marked && r.Facts.Hold == nil && !r.Facts.RecordLost }
+
+// A search looks for records in one cluster. Every command that finds holds without being told of them uses one.
+type search struct {
+	conn  *kube.Connection
+	kinds []kind
+	// where returns the namespaces to list a kind in.
+	where func(context.Context, kind) []string
+	// wanted, if not nil, spares the reads of records that are of no interest.
+	wanted func(carrier, scaler.Found) bool
+	// seed is set if namespaces may be those of Gardener's shoots.
+	seed bool
 }
 
-// listHeld calls each with the objects that may be held, in the first of the namespaces if that stands for all.
-func listHeld(ctx context.Context, conn *kube.Connection, resource kube.Resource, namespaces []string, each func(*metav1.PartialObjectMetadata)) (err error) {
+// findings are what a search found, and what it could not see.
+type findings struct {
+	records []Record
+	// unlisted has the error of each kind whose list failed, and unread those of single objects.
+	unlisted map[kind]error
+	unread   error
+	// carrying are the kinds that the records are on.
+	carrying []kind
+}
+
+func (s search) run(ctx context.Context) findings {
+	found := findings{unlisted: map[kind]error{}}
+	lists, listErrs := make([][]carrier, len(s.kinds)), make([]error, len(s.kinds))
+	loop.Each(s.kinds, parallelReads, func(i int, k kind) {
+		ctx, cancel := context.WithTimeout(ctx, kindTimeout)
+		defer cancel()
+		lists[i], listErrs[i] = listCarriers(ctx, s.conn, k, s.where(ctx, k))
+	})
+	for i, err := range listErrs {
+		if err != nil {
+			found.unlisted[s.kinds[i]] = err
+		}
+	}
+
+	carriers := withoutCopies(slices.Concat(lists...))
+	records, readErrs := make([][]Record, len(carriers)), make([]error, len(carriers))
+	loop.Each(carriers, parallelReads, func(i int, c carrier) { records[i], readErrs[i] = s.read(ctx, c) })
+	for i, c := range carriers {
+		if len(records[i]) > 0 || readErrs[i] != nil {
+			found.carrying = withKinds(found.carrying, c.kind)
+		}
+	}
+	found.records, found.unread = slices.Concat(records...), errors.Join(readErrs...)
+	return found
+}
+
+// read believes each subject rather than the annotations: a record that `kubectl rollout undo` brought back is no hold.
+func (s search) read(ctx context.Context, c carrier) (records []Record, err error) {
+	subjects, err := scaler.FoundOn(s.conn, c.object(), c.kind.scalable, c.records)
+	if s.wanted != nil {
+		// A damaged record does not say whose it is.
+		subjects, err = slices.DeleteFunc(subjects, func(found scaler.Found) bool { return !s.wanted(c, found) }), nil
+	}
+	if len(subjects) == 0 {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*readTimeout)
 	defer cancel()
-	note := func(object *metav1.PartialObjectMetadata) {
-		if metav1.HasAnnotation(object.ObjectMeta, marks.Meltdown) || metav1.HasLabel(object.ObjectMeta, marks.HeldReplicas) {
-			each(object)
-		}
+	life, lifeErr := s.lifeOf(ctx, c.namespace)
+	if lifeErr != nil {
+		return nil, lifeErr
 	}
-	for _, namespace := range namespaces {
-		// Asking first keeps refusals out of audit logs. Under a dead webhook there is no answer, and we just try.
-		askCtx, cancel := context.WithTimeout(ctx, readTimeout/3)
-		allowed, askErr := conn.Allowed(askCtx, kube.Access{Verb: "list", Resource: resource, Namespace: namespace})
-		cancel()
-		if askErr == nil && !allowed {
-			continue
+	for _, found := range subjects {
+		objects, lookErr := found.Look(ctx)
+		if lookErr != nil {
+			err = errors.Join(err, fmt.Errorf("read %s: %w", found, lookErr))
 		}
-		_, listErr := kube.ListMetadata(ctx, conn, kube.Query{Resource: resource, Namespace: namespace, PageSize: 200}, note)
-		if apierrors.IsForbidden(listErr) {
-			continue
-		}
-		if err = errors.Join(err, listErr); namespace == "" || err != nil {
-			break
-		}
-	}
-	return err
-}
-
-// LeaseName names the Lease that a config's instances share, or is empty if there is none.
-func LeaseName(cfg *config.Config) string {
-	if cfg.LeaderElection == nil {
-		return ""
-	}
-	return cfg.LeaderElection.Namespace + "/" + cfg.LeaderElection.Name
-}
-
-// Group names the installation that a target's holds belong to: by its leader Lease, or else by its kubeconfig.
-func Group(cfg *config.Config, t config.Target) string {
-	if lease := LeaseName(cfg); lease != "" {
-		return "Lease " + lease
-	}
-	return "kubeconfig " + cmp.Or(cfg.Management, t.Internal, &config.Connection{}).Kubeconfig
-}
-
-// isOurs keeps two installations in one cluster from taking each other's holds for orphans.
-func isOurs(cfg *config.Config, hold scaler.Hold, namespace string) bool {
-	return slices.ContainsFunc(cfg.Targets, func(t config.Target) bool {
-		// A copy of the config that is run with other credentials still knows its own target and namespace.
-		sameTarget := LeaseName(cfg) == "" && hold.Target == t.Name && slices.Contains(namespacesOf(cfg), namespace)
-		return sameTarget || hold.Group == Group(cfg, t)
-	})
-}
-
-// namespacesOf returns where to look: everywhere ("") unless the config confines itself, then those that it names.
-func namespacesOf(cfg *config.Config) []string {
-	var namespaces []string
-	for _, t := range cfg.Targets {
-		if t.Discover == nil || len(t.Discover.Namespaces) == 0 {
-			namespaces = append(namespaces, "")
-		} else {
-			namespaces = append(namespaces, t.Discover.Namespaces...)
-		}
-		for _, d := range t.Dependents {
-			if d.Workload != nil && d.Workload.Namespace != "" && t.Discover == nil {
-				namespaces = append(namespaces, d.Workload.Namespace)
+		for _, object := range objects {
+			if f := object.Facts(); f.Marked || f.Hold != nil || f.Override != nil {
+				records = append(records, Record{Subject: found.Subject, Facts: f, Namespace: c.namespace, Name: c.name, Life: life})
 			}
 		}
 	}
-	slices.Sort(namespaces)
-	return slices.Compact(namespaces)
+	return records, err
+}
+
+func (s search) lifeOf(ctx context.Context, namespace string) (policy.Lifecycle, error) {
+	if !s.seed || namespace == "" {
+		return policy.Lifecycle{}, nil
+	}
+	reply, err := s.conn.Do(ctx, kube.Request{Path: gardener.Clusters.Path("", namespace)})
+	switch {
+	case apierrors.IsNotFound(err):
+		return policy.Lifecycle{}, nil
+	case err != nil:
+		return policy.Lifecycle{}, fmt.Errorf("cannot tell whether %s is a shoot that sleeps: %s", namespace, kube.Describe(err))
+	}
+	return gardener.ParseCluster(reply.Body).Lifecycle, nil
+}
+
+// ErrNotSearched marks a search that could not even begin.
+var ErrNotSearched = errors.New("nothing was searched")
+
+// Records searches every kind of a cluster, in the given namespaces if there are any. What it could not search is in
+// the error, beside all that it found.
+func Records(ctx context.Context, conn *kube.Connection, namespaces []string) ([]Record, error) {
+	kinds, broken, err := patchableKinds(ctx, conn)
+	if err != nil {
+		return nil, errors.Join(ErrNotSearched, err)
+	}
+	where := everywhere
+	if len(namespaces) > 0 {
+		where = onlyIn(namespaces)
+	}
+	found := search{conn: conn, kinds: kinds, where: where, seed: slices.ContainsFunc(kinds, isGardeners)}.run(ctx)
+
+	var (
+		errs    []error
+		refused []string
+	)
+	for _, k := range kinds {
+		if err := found.unlisted[k]; apierrors.IsForbidden(err) {
+			refused = append(refused, k.String())
+		} else if err != nil {
+			errs = append(errs, notSearched(k, err))
+		}
+	}
+	if len(refused) > 0 {
+		errs = append(errs, fmt.Errorf("not searched, since these credentials may not list them: %s", report.Names(refused)))
+	}
+	if len(broken) > 0 {
+		errs = append(errs, fmt.Errorf("not searched, since their API does not answer: %s", report.Names(broken)))
+	}
+	return found.records, errors.Join(append(errs, found.unread)...)
+}
+
+// WorkloadRecords searches a cluster's Deployments and StatefulSets, and names those kinds that it could not read whole.
+func WorkloadRecords(ctx context.Context, conn *kube.Connection) (records []Record, unread []string) {
+	found := search{conn: conn, kinds: workloadKinds, where: everywhere}.run(ctx)
+	for _, k := range workloadKinds {
+		if found.unlisted[k] != nil || found.unread != nil && slices.ContainsFunc(found.carrying, k.is) {
+			unread = append(unread, k.name+"s")
+		}
+	}
+	return found.records, unread
+}
+
+func everywhere(context.Context, kind) []string { return []string{metav1.NamespaceAll} }
+
+func onlyIn(namespaces []string) func(context.Context, kind) []string {
+	return func(_ context.Context, k kind) []string {
+		if k.ClusterScoped {
+			return nil
+		}
+		return namespaces
+	}
+}
+
+func isGardeners(k kind) bool { return k.String() == gardener.Clusters.String() }
+
+func notSearched(k kind, err error) error {
+	return fmt.Errorf("not searched: %s: %s", k.Resource, kube.Describe(err))
 }

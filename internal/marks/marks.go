@@ -24,8 +24,16 @@ const (
 	Restarts = "blackwatch.dev/restarts"
 )
 
-// HeldReplicas is a label that repeats Replicas on a Deployment, since `kubectl rollout undo` replaces all annotations.
-const HeldReplicas = "blackwatch.dev/held-replicas"
+// Our labels on a Deployment, which outlast a `kubectl rollout undo`. That replaces all annotations.
+const (
+	// HeldReplicas repeats Replicas.
+	HeldReplicas = "blackwatch.dev/held-replicas"
+	// ReleasedUntil repeats when Override ends.
+	ReleasedUntil = "blackwatch.dev/released-until"
+)
+
+// OfAWorkload are the annotations and labels that show a workload to have been held or released.
+var OfAWorkload = []string{Meltdown, Hold, Override, HeldReplicas, ReleasedUntil}
 
 // Bypass names both our matchConditions entry on a webhook and the annotation that holds its record.
 // The entry never exempts a dry run, so it hides nothing from a probe.

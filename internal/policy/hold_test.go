@@ -10,12 +10,15 @@ import (
 
 func TestHoldStep(t *testing.T) {
 	const cause, maxHold = "kubelets is Black", time.Hour
-	now := time.Now()
+	now := time.Now().UTC().Truncate(time.Second)
 	nearlyDue, due := now.Add(time.Nanosecond-maxHold), now.Add(-maxHold)
-	held := Object{Marked: true, Down: true, HasRecord: true, HeldSince: now}
+	heldSince := func(since time.Time) Object {
+		return Object{Marked: true, Down: true, HasRecord: true, HeldSince: since, HeldUntil: since.Add(maxHold)}
+	}
+	held := heldSince(now)
 	byHand, expired, untilUp := &Override{By: "release", Until: now.Add(time.Hour)}, &Override{By: "release", Until: now}, &Override{By: "maxHold"}
 	var (
-		stop    = Step{Verb: Hold, Direction: WantDown, Why: cause}
+		stop    = Step{Verb: Hold, Direction: WantDown, Why: cause, Since: now, Until: now.Add(maxHold)}
 		putBack = Step{Verb: Release, Direction: WantUp, Why: "all that it depends on is working"}
 		tidy    = Step{Verb: Forget, Why: "it is not held"}
 		letGo   = Step{Verb: Release, Direction: WantUp, Overdue: true, Override: untilUp, Why: "it has been held for its maxHold of 1h0m0s"}
@@ -39,16 +42,18 @@ func TestHoldStep(t *testing.T) {
 		"held, afterwards":                          {held, WantUp, putBack},
 		"held and blind":                            {held, WantNothing, Step{}},
 		"held and hibernating":                      {held, WantDisowned, Step{Verb: Forget, Why: cause}},
-		"held by dependency-watchdog, in an outage": {Object{Marked: true, Down: true}, WantDown, Step{Verb: Hold, Why: cause}},
+		"held by dependency-watchdog, in an outage": {Object{Marked: true, Down: true}, WantDown, Step{Verb: Hold, Why: cause, Since: now, Until: now.Add(maxHold)}},
 		"held by dependency-watchdog, afterwards":   {Object{Marked: true, Down: true}, WantUp, putBack},
 
 		"ignored, in an outage": {Object{Ignored: true}, WantDown, Step{}},
 		"held and then ignored": {Object{Marked: true, Down: true, Ignored: true}, WantUp, Step{Verb: Forget, Why: "it is annotated ignore-scaling"}},
 
-		"just short of maxHold":        {Object{Marked: true, Down: true, HasRecord: true, HeldSince: nearlyDue}, WantDown, Step{}},
-		"at maxHold":                   {Object{Marked: true, Down: true, HasRecord: true, HeldSince: due}, WantDown, letGo},
-		"at maxHold, and Up":           {Object{Marked: true, Down: true, HasRecord: true, HeldSince: due}, WantUp, Step{Verb: Release, Direction: WantUp, Overdue: true, Why: putBack.Why}},
-		"at maxHold, and blind":        {Object{Marked: true, Down: true, HasRecord: true, HeldSince: due}, WantNothing, Step{}},
+		"just short of maxHold":        {heldSince(nearlyDue), WantDown, Step{}},
+		"at maxHold":                   {heldSince(due), WantDown, letGo},
+		"at maxHold, and Up":           {heldSince(due), WantUp, Step{Verb: Release, Direction: WantUp, Overdue: true, Why: putBack.Why}},
+		"at maxHold, and blind":        {heldSince(due), WantNothing, letGo},
+		"just short of it, and blind":  {heldSince(nearlyDue), WantNothing, Step{}},
+		"held under another limit":     {Object{Marked: true, Down: true, HasRecord: true, HeldSince: now}, WantDown, Step{Verb: Amend, Since: now, Until: now.Add(maxHold)}},
 		"past maxHold, in that outage": {Object{Override: untilUp}, WantDown, Step{}},
 		"past maxHold, after it":       {Object{Override: untilUp}, WantUp, tidy},
 
@@ -61,7 +66,7 @@ func TestHoldStep(t *testing.T) {
 		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
 		"overridden no longer":                    {Object{Override: expired}, WantDown, stop},
 	} {
-		if got := HoldStep(tc.facts, Intent{Want: tc.want, Cause: cause}, config.ScaleDown{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
+		if got := HoldStep(tc.facts, Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
 			t.Errorf("%s: %+v, want %+v", name, got, tc.step)
 		}
 	}
@@ -69,19 +74,26 @@ func TestHoldStep(t *testing.T) {
 
 func TestWhatBarsAStep(t *testing.T) {
 	running, held := Object{}, Object{Marked: true, Down: true}
+	dueAgo := func(ago time.Duration) Object {
+		return Object{Marked: true, Down: true, HasRecord: true, HeldSince: time.Now().Add(-ago - time.Hour), HeldUntil: time.Now().Add(-ago)}
+	}
 	for name, tc := range map[string]struct {
 		object Object
 		intent Intent
 		want   string
 	}{
-		"a standby holds nothing":      {running, Intent{Want: WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
-		"and releases nothing":         {held, Intent{Want: WantUp, Bar: StandingBy}, StandingBy},
-		"maintenance bars a hold":      {running, Intent{Want: WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
-		"but no release":               {held, Intent{Want: WantUp, BarsNew: InMaintenance}, ""},
-		"a dry run bars both":          {held, Intent{Want: WantUp, DryRun: true}, "dry run"},
-		"nothing to do is not refused": {running, Intent{Want: WantUp, Bar: StandingBy}, ""},
+		"a standby holds nothing":                     {running, Intent{Want: WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
+		"and releases nothing":                        {held, Intent{Want: WantUp, Bar: StandingBy}, StandingBy},
+		"not even at maxHold":                         {dueAgo(0), Intent{Bar: StandingBy}, StandingBy},
+		"unless no leader has by now":                 {dueAgo(holderPatience), Intent{Bar: StandingBy}, ""},
+		"a shoot that sleeps is not woken by maxHold": {dueAgo(time.Hour), Intent{Bar: "asleep"}, "asleep"},
+		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, Intent{Want: WantDown}, "taken"},
+		"maintenance bars a hold":                     {running, Intent{Want: WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
+		"but no release":                              {held, Intent{Want: WantUp, BarsNew: InMaintenance}, ""},
+		"a dry run bars both":                         {held, Intent{Want: WantUp, DryRun: true}, "dry run"},
+		"nothing to do is not refused":                {running, Intent{Want: WantUp, Bar: StandingBy}, ""},
 	} {
-		if got := HoldStep(tc.object, tc.intent, config.ScaleDown{}, time.Now()).Bar; got != tc.want {
+		if got := HoldStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour)}, time.Now()).Bar; got != tc.want {
 			t.Errorf("%s: barred by %q, want %q", name, got, tc.want)
 		}
 	}
@@ -102,7 +114,7 @@ func TestOnlyAZeroThatCloselyFollowsOurReleaseIsReclaimed(t *testing.T) {
 		"running":        {Object{ReleasedAt: now}, shoot, NoWrite},
 		"ignored":        {Object{Down: true, Ignored: true, ReleasedAt: now}, shoot, NoWrite},
 	} {
-		if got := HoldStep(tc.object, tc.intent, config.ScaleDown{}, now).Verb; got != tc.want {
+		if got := HoldStep(tc.object, tc.intent, Terms{MaxHold: config.Never}, now).Verb; got != tc.want {
 			t.Errorf("%s: %q, want %q", name, got, tc.want)
 		}
 	}

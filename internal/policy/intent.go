@@ -120,7 +120,7 @@ func Decide(in Inputs, d Dependent) Intent {
 		intent = Intent{Want: WantDisowned, Cause: in.Lifecycle.Reason}
 	case in.Lifecycle.Phase == Stopped:
 		// Gardener puts back only its own workloads, so any other hold keeps its record until the shoot wakes.
-		return Intent{Cause: in.Lifecycle.Reason}
+		return Intent{Cause: in.Lifecycle.Reason, Bar: in.Lifecycle.Reason}
 	case intent.State == Black:
 		intent.Want = WantDown
 	case intent.State.Working():

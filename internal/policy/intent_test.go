@@ -39,7 +39,7 @@ func TestDecide(t *testing.T) {
 		"maintenance":                 {dependent: workload, state: Up, given: func(in *Inputs) { in.Maintenance = true }, want: WantUp, barsNew: InMaintenance},
 		"waking up":                   {dependent: staticPod, state: Black, given: func(in *Inputs) { in.Lifecycle = Lifecycle{Phase: Waiting, Reason: "waking"} }, want: WantDown, bar: "waking"},
 		"hibernated, Gardener's own":  {dependent: workload, state: Up, given: func(in *Inputs) { in.Lifecycle = asleep }, want: WantDisowned},
-		"hibernated, any other":       {dependent: annotation, state: Up, given: func(in *Inputs) { in.Lifecycle = asleep }},
+		"hibernated, any other":       {dependent: annotation, state: Up, given: func(in *Inputs) { in.Lifecycle = asleep }, bar: "hibernated"},
 		"an active shoot":             {dependent: workload, state: Up, given: func(in *Inputs) { in.Gardener = true }, want: WantUp, reclaim: true},
 		"a wedged controller":         {dependent: restarted, state: Black, given: renewals(Verdict{State: Up}), want: WantDown},
 		"one that is held":            {dependent: Dependent{restarted.Dependent, true}, state: Black, want: WantDown, barsNew: "it is held"},

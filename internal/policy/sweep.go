@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // An Item is one row of the inventory: a hold, or a target's marks and bypasses.
@@ -11,6 +12,8 @@ type Item struct {
 	Claimed, Complete bool
 	// Departed is set if the config in use before a reload claimed it, and Asked if `release` names it.
 	Departed, Asked bool
+	// PastItsLimit is set for a hold that [IsPastItsLimit]. Any instance may end that.
+	PastItsLimit bool
 	// NeedsLeader is set for a subject in the API.
 	NeedsLeader, Leading bool
 	DryRun               bool
@@ -37,6 +40,8 @@ func Sweep(item Item) (Disposal, string) {
 		return Postpone, "not all targets are known, and one of those may cover it"
 	case item.Asked:
 		return Undo, ""
+	case item.PastItsLimit && !item.DryRun && item.Phase == Active:
+		return Undo, ""
 	case !item.Departed:
 		// Its config may only have been replaced by mistake, while no daemon ran.
 		return Report, ""
@@ -46,6 +51,10 @@ func Sweep(item Item) (Disposal, string) {
 	}
 	return Undo, ""
 }
+
+// IsPastItsLimit reports whether a hold has outlasted the end in its record, and whoever should have ended it has had
+// time to.
+func IsPastItsLimit(until, now time.Time) bool { return reached(until, now.Add(-holderPatience)) }
 
 // ErrHandedBack stops a release that lost a race with hibernation, migration or deletion.
 var ErrHandedBack = errors.New("waking nothing")

@@ -146,6 +146,8 @@ type Dependent struct {
 	Message   string    `json:"message"`
 	Optional  bool      `json:"optional,omitempty"`
 	HeldSince time.Time `json:"heldSince,omitzero"`
+	// HeldUntil is when maxHold ends the hold. It is zero for a hold with no limit.
+	HeldUntil time.Time `json:"heldUntil,omitzero"`
 	// Undone counts how often something has lately undone the hold.
 	Undone int `json:"undone,omitempty"`
 	// Stopped is set on a required workload of an active target that has no replicas, and not because we hold it.

@@ -64,6 +64,8 @@ type Daemon struct {
 
 	// Owned by the main loop.
 	electing, notifying *loop.Task
+	// Owned by the sweeper: what its last search of the clusters found.
+	orphansInClusters []report.Orphan
 
 	// Written by the main loop under the mutex, except for next and loading, which reloads write.
 	mu         sync.Mutex
@@ -302,7 +304,9 @@ func (d *Daemon) syncRunners(ctx context.Context) {
 			return false
 		}
 		changed := scope.config == nil || len(stale) > 0 || found.Complete != scope.found.Complete
-		*scope = sweepScope{d.config, d.management, found}
+		if scope.found = found; scope.config == nil {
+			scope.config, scope.orphans = d.config, inventory.NewOrphanSearch(d.config, d.management)
+		}
 		return changed
 	})
 }

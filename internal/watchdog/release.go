@@ -176,17 +176,27 @@ func (r *release) subject(ctx context.Context, target string, subject scaler.Sub
 }
 
 func (r *release) orphans(ctx context.Context, cfg *config.Config, s *survey) {
-	claims := inventory.NewClaims(s.Snapshot, r.Host)
-	if disposal, _ := policy.Sweep(policy.Item{Asked: true, Complete: claims.Complete}); disposal != policy.Undo {
-		return
-	}
 	const uncovered = "not in the config"
-	orphans, err := claims.Orphans(ctx, cfg, s.management)
+	claims := inventory.NewClaims(s.Snapshot, r.Host)
+	records, err := claims.OrphansOnHost(ctx)
+	if claims.Complete { // or a target that is not known may claim what we find
+		found, searchErr := inventory.NewOrphanSearch(cfg, s.management).Run(ctx, claims)
+		records, err = append(records, found.Records...), errors.Join(err, searchErr)
+		for _, gap := range found.Unsearched {
+			r.tell(uncovered, gap.Error(), nil)
+		}
+	}
 	if err != nil {
 		r.tell(uncovered, "", fmt.Errorf("search for holds: %w", err))
 	}
-	// No daemon of this config would ever clear an override from them.
-	for _, o := range orphans {
-		r.subject(ctx, uncovered, o.Subject, nil)
-	}
+	loop.Each(records, parallelReleases, func(_ int, record inventory.Record) {
+		switch asleep := policy.MayWake(record.Life); {
+		case record.Facts.Doubt != "":
+			r.tell(uncovered, fmt.Sprintf("%s: left alone, since %s", record.Subject, notBelieved(record)), nil)
+		case asleep != nil:
+			r.tell(uncovered, "", fmt.Errorf("%s: %w", record.Subject, asleep))
+		default:
+			r.subject(ctx, uncovered, record.Subject, nil) // no daemon of this config would ever clear an override from it
+		}
+	})
 }

@@ -81,6 +81,8 @@ func (r *clusterRelease) listHolds(records []inventory.Record) (chosen []invento
 	for _, record := range records {
 		line := fmt.Sprintf("%s: %s", record.Subject, whoseHold(record))
 		switch wanted, asleep := r.wants(record.Held(), record.Upstream()), policy.MayWake(record.Life); {
+		case record.Facts.Doubt != "":
+			r.tell(leftAlone, fmt.Sprintf("%s: it has the record of a hold, but %s", record.Subject, notBelieved(record)), nil)
 		case !wanted && record.Held():
 			r.tell(leftAlone, line+"; --upstream releases it too", nil)
 		case !wanted:
@@ -126,7 +128,7 @@ func (r *clusterRelease) undo(ctx context.Context, record inventory.Record) {
 	case wasHeld:
 		message = "released"
 	case record.Held() && record.Facts.Ignored:
-		message += ", since it is annotated ignore-scaling"
+		message += ", since it is annotated ignore-scaling; it had " + record.Facts.Was + " before the hold"
 	}
 	r.tell(undone, fmt.Sprintf("%s: %s", record.Subject, message), nil)
 }

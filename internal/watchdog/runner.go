@@ -34,6 +34,8 @@ type runner struct {
 	target *targets.Target
 	phase  policy.Phase
 	task   *loop.Task
+	// installation names those who write as one: the instances that share a leader Lease, or else this one alone.
+	installation string
 
 	probes      *probing.Set
 	maintenance schedule.Windows
@@ -56,6 +58,9 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 		restarters: map[string]*restarter.Restarter{}, held: map[inventory.ID]bool{},
 		conditions: conditions.New(t.Spec),
 	}
+	if !d.opts.DryRun { // a dry run cannot call the roll, so it says what it would do alone
+		r.installation = cmp.Or(inventory.LeaseName(d.config), d.identity)
+	}
 	instance := d.opts.Host.Instance()
 	r.journal = &journal.Journal{Log: d.opts.Log.WithField("target", t.Name), History: d.opts.History, Target: t.Name, Instance: instance, Cause: r.cause}
 	r.probes = probing.NewSet(t, probing.Mode{Instance: instance, DryRun: d.opts.DryRun}, r.decide)
@@ -69,7 +74,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 	var holdable []scaler.Dependent
 	for _, dep := range r.dependents {
 		if dep.Holdable != nil {
-			holdable = append(holdable, dep.ForScaler())
+			holdable = append(holdable, dep.ForScaler(r.installation))
 			continue
 		}
 		r.restarters[dep.Name] = restarter.New(dep.Restartable, *dep.Restart, restarter.Options{

@@ -126,7 +126,7 @@ func (r *runner) dependentStatus(d inventory.Dependent) report.Dependent {
 	case d.Holdable != nil:
 		status := r.scaler.Status(d.Name)
 		out.State, out.Message, out.HeldSince = string(status.State), status.Message, status.HeldSince
-		out.Undone = status.Undone
+		out.HeldUntil, out.Undone = status.HeldUntil, status.Undone
 		out.Stopped = status.StoppedByOwner && !d.Optional && d.Workload != nil && r.phase == policy.Active
 	case slices.Contains(r.preflight.Result().Missing, d.Name):
 		out.State, out.Message = string(scaler.Missing), out.Subject+" does not exist"

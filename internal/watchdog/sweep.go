@@ -8,10 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/history"
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
-	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
@@ -23,18 +25,18 @@ const orphanRecheck, orphanFollowUp = 30 * time.Minute, 15 * time.Second
 
 // sweepScope is a config, and the targets that it has been found to have. It is zero until each entry has searched.
 type sweepScope struct {
-	config     *config.Config
-	management *kube.Connection
-	found      targets.Snapshot
+	config  *config.Config
+	orphans *inventory.OrphanSearch
+	found   targets.Snapshot
 }
 
-// sweep undoes what a reload has dropped from the config, and reports the holds that nothing claims.
+// sweep undoes what a reload has dropped from the config. It reports the other holds that nothing claims, until their limit.
 func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration, error) {
 	if scope.config == nil {
 		return orphanRecheck, nil
 	}
 	d.mu.Lock()
-	departed, known := d.departed, d.orphans
+	departed := d.departed
 	d.mu.Unlock()
 
 	if scope.found.Complete {
@@ -49,7 +51,6 @@ func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration,
 	var (
 		unfinished []*runner
 		orphans    []report.Orphan
-		err        error
 	)
 	for _, r := range departed {
 		if stuck, done := r.depart(ctx, claims); !done || ctx.Err() != nil {
@@ -60,27 +61,59 @@ func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration,
 	d.departed = append(unfinished, d.departed[len(departed):]...)
 	d.mu.Unlock()
 
-	if disposal, _ := policy.Sweep(policy.Item{Complete: claims.Complete}); disposal == policy.Report {
-		var found []inventory.Orphan
-		found, err = claims.Orphans(ctx, scope.config, scope.management)
-		known = nil
-		for _, o := range found {
-			known = append(known, report.Orphan{
-				Subject: o.Subject.String(), Since: o.Since,
-				Message: "it is held, but no dependent in the config covers it; `blackwatch release` puts it back",
-			})
-		}
+	began := time.Now()
+	onHost, err := claims.OrphansOnHost(ctx)
+	orphans = append(orphans, d.endOrReport(ctx, onHost)...)
+	if claims.Complete { // or a target that is not known yet may claim what we find
+		found, searchErr := scope.orphans.Run(ctx, claims)
+		d.orphansInClusters, err = d.endOrReport(ctx, found.Records), errors.Join(err, searchErr)
 	}
 	if ctx.Err() != nil {
 		return 0, nil
 	}
-	orphans = append(orphans, known...)
-	slices.SortStableFunc(orphans, func(a, b report.Orphan) int { return cmp.Compare(a.Subject, b.Subject) })
-	d.setOrphans(slices.CompactFunc(orphans, func(a, b report.Orphan) bool { return a.Subject == b.Subject }))
+	orphans = append(orphans, d.orphansInClusters...)
+	d.setOrphans(orphans)
 	if err != nil || len(unfinished) > 0 || len(orphans) > 0 {
-		return orphanFollowUp, nil
+		return min(max(orphanFollowUp, 5*time.Since(began)), orphanRecheck), nil
 	}
 	return orphanRecheck, nil
+}
+
+// endOrReport releases the orphans that are past their limit, and returns the rest.
+func (d *Daemon) endOrReport(ctx context.Context, records []inventory.Record) []report.Orphan {
+	orphans := make([]report.Orphan, len(records))
+	loop.Each(records, parallelReleases, func(i int, record inventory.Record) {
+		hold := cmp.Or(record.Facts.Hold, &scaler.Hold{})
+		orphan := report.Orphan{Subject: record.Subject.String(), Since: hold.Since, Message: describeOrphan(record, hold)}
+		pastItsLimit := record.Held() && policy.IsPastItsLimit(hold.Until, time.Now())
+		item := policy.Item{Complete: true, PastItsLimit: pastItsLimit, DryRun: d.opts.DryRun, Phase: record.Life.Phase}
+		if disposal, _ := policy.Sweep(item); disposal != policy.Undo {
+			orphans[i] = orphan
+		} else if wasHeld, err := scaler.Release(ctx, record.Subject, nil); err != nil {
+			orphan.Message = fmt.Sprintf("it has left the config and is past its maxHold, but is not put back yet: %v", err)
+			orphans[i] = orphan
+		} else if wasHeld {
+			d.opts.Log.WithFields(logrus.Fields{"subject": orphan.Subject, "action": scaler.ActionRelease, "outcome": string(report.Done)}).
+				Warn("released it, since no dependent in the config covers it and it has been held for its maxHold")
+		}
+	})
+	return slices.DeleteFunc(orphans, func(o report.Orphan) bool { return o.Subject == "" })
+}
+
+func describeOrphan(record inventory.Record, hold *scaler.Hold) string {
+	const uncovered = "it is held, but no dependent in the config covers it; `blackwatch release` puts it back"
+	switch {
+	case record.Facts.Doubt != "":
+		return "it has the record of a hold that no dependent in the config covers, but " + notBelieved(record)
+	case hold.Until.IsZero():
+		return uncovered
+	}
+	return uncovered + ", and so does its maxHold at " + hold.Until.UTC().Format(time.RFC3339)
+}
+
+// notBelieved says what a person can do about a record that has a Doubt.
+func notBelieved(record inventory.Record) string {
+	return record.Facts.Doubt + "; if the hold is real, put it back by hand, or with a config that names it"
 }
 
 // watchedBy reports whether any of the targets has a probe or dependent that an open incident waits for.
@@ -131,7 +164,7 @@ func (r *runner) depart(ctx context.Context, claims inventory.Claims) (stuck []r
 			if err := r.target.MayWake(ctx); err != nil {
 				return err
 			}
-			wasHeld, err := scaler.Release(ctx, d.Holdable, nil)
+			wasHeld, err := scaler.Leave(ctx, d.ForScaler(r.installation))
 			if err == nil && wasHeld {
 				r.tell(d, scaler.ActionRelease, fmt.Sprintf("released %s because it has left the config", d.Holdable), nil, false)
 			}
@@ -154,11 +187,14 @@ func mayBeHeld(ctx context.Context, d inventory.Dependent) bool {
 	return recorded || err != nil
 }
 
+// setOrphans keeps the first word on each subject, and logs those that are new.
 func (d *Daemon) setOrphans(orphans []report.Orphan) {
+	slices.SortStableFunc(orphans, func(a, b report.Orphan) int { return cmp.Compare(a.Subject, b.Subject) })
+	orphans = slices.CompactFunc(orphans, func(a, b report.Orphan) bool { return a.Subject == b.Subject })
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, o := range orphans {
-		if !slices.ContainsFunc(d.orphans, func(known report.Orphan) bool { return known.Subject == o.Subject }) {
+		if _, known := slices.BinarySearchFunc(d.orphans, o.Subject, func(k report.Orphan, subject string) int { return cmp.Compare(k.Subject, subject) }); !known {
 			d.opts.Log.WithField("subject", o.Subject).Warn(o.Message)
 		}
 	}

@@ -68,8 +68,9 @@ type CRD struct {
 	Version       string // default v1
 	Plural        string // default: the kind in lower case, and an s
 	ClusterScoped bool
-	Status        bool // has /status; without it, status is written with the object
-	Scale         bool // has /scale, on spec.replicas and status.replicas
+	Status        bool   // has /status; without it, status is written with the object
+	Scale         bool   // has /scale, on spec.replicas and status.replicas
+	CountField    string // takes the place of replicas in the spec
 }
 
 const crdManifest = `
@@ -102,7 +103,7 @@ func (cp *ControlPlane) InstallCRD(ctx context.Context, crd CRD) (schema.GroupVe
 		subresources += "status: {}, "
 	}
 	if crd.Scale {
-		subresources += "scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}"
+		subresources += "scale: {specReplicasPath: .spec." + cmp.Or(crd.CountField, "replicas") + ", statusReplicasPath: .status.replicas}"
 	}
 	if err := cp.Apply(ctx, "", fmt.Sprintf(crdManifest, resource.Resource, crd.Group, crd.Kind, scope, resource.Version, subresources)); err != nil {
 		return resource, err

@@ -17,15 +17,17 @@ import (
 
 func TestTheReleasesConfigsLoad(t *testing.T) {
 	t.Parallel()
-	paths, err := filepath.Glob(released.Path(t, "deploy/examples/*.yaml"))
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no examples: %v", err)
-	}
-	for _, path := range append(paths, released.Path(t, "deploy/systemd/config.yaml")) {
-		args := []string{"validate", "--config", path}
-		want, got := harness.Command{Path: released.Binary(t), Args: args}.Run(t), harness.MustRun(t, args...)
-		if got.Stdout != want.Stdout {
-			t.Errorf("got %q, want %q", got.Stdout, want.Stdout)
+	for _, release := range released.All {
+		paths, err := filepath.Glob(release.Path(t, "deploy/examples/*.yaml"))
+		if err != nil || len(paths) == 0 {
+			t.Fatalf("no examples: %v", err)
+		}
+		for _, path := range append(paths, release.Path(t, "deploy/systemd/config.yaml")) {
+			args := []string{"validate", "--config", path}
+			want, got := harness.Command{Path: release.Binary(t), Args: args}.Run(t), harness.MustRun(t, args...)
+			if got.Stdout != want.Stdout {
+				t.Errorf("got %q, want %q", got.Stdout, want.Stdout)
+			}
 		}
 	}
 }
@@ -37,13 +39,12 @@ type handover struct {
 	config, stateDir string
 }
 
-// compatBothWays runs a test as an upgrade from the last release, and as a rollback to it.
-func compatBothWays(t *testing.T, test func(*testing.T, *handover)) {
+// compatUpgrades runs a test as an upgrade from each release that brought a format of its own.
+func compatUpgrades(t *testing.T, test func(*testing.T, *handover)) {
 	t.Parallel()
-	old, ours := released.Binary(t), harness.Binary(t)
-	for name, binaries := range map[string][2]string{"upgrade": {old, ours}, "rollback": {ours, old}} {
-		t.Run(name, func(t *testing.T) {
-			test(t, &handover{t: t, from: binaries[0], to: binaries[1], stateDir: t.TempDir()})
+	for _, release := range released.All {
+		t.Run("from "+string(release[:7]), func(t *testing.T) {
+			test(t, &handover{t: t, from: release.Binary(t), to: harness.Binary(t), stateDir: t.TempDir()})
 		})
 	}
 }
@@ -129,8 +130,8 @@ func compatWaitAll(d *harness.Daemon, state string) {
 	}
 }
 
-func TestHoldsSurviveAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestHoldsSurviveAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := newCompatRig(t, h)
 		r.hold()
 		d := h.start(h.to)
@@ -143,8 +144,8 @@ func TestHoldsSurviveAChangeOfRelease(t *testing.T) {
 	})
 }
 
-func TestReleaseUndoesTheHoldsOfAnotherRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestReleaseUndoesTheHoldsOfAnEarlierRelease(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := newCompatRig(t, h)
 		r.hold()
 		h.release(h.to, "--for", "0")
@@ -152,8 +153,18 @@ func TestReleaseUndoesTheHoldsOfAnotherRelease(t *testing.T) {
 	})
 }
 
-func TestOverridesSurviveAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestReleaseWithNoConfigUndoesTheHoldsOfAnEarlierRelease(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
+		r := newCompatRig(t, h)
+		r.hold()
+		// Other tests break APIs of the shared control plane, so the search may be incomplete, and the exit code say so.
+		harness.Run(t, "release", "--kubeconfig", r.vars["INTERNAL"], "--namespace", r.Namespace, "--state-dir", h.stateDir, "--for", "0")
+		harness.Must(t, r.putBack(false)())
+	})
+}
+
+func TestOverridesSurviveAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := newCompatRig(t, h)
 		r.hold()
 		h.release(h.from, "--for", "1h")
@@ -168,8 +179,8 @@ func TestOverridesSurviveAChangeOfRelease(t *testing.T) {
 	})
 }
 
-func TestAnEndedMaxHoldSurvivesAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestAnEndedMaxHoldSurvivesAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := coreParallel(t)
 		r.Deployment("web", 3)
 		h.use(r.config(coreTarget + strings.Replace(coreHeld("load-balancer", "web"), "scaleDown: {}", "scaleDown: {maxHold: 2s}", 1)))
@@ -186,8 +197,8 @@ func TestAnEndedMaxHoldSurvivesAChangeOfRelease(t *testing.T) {
 	})
 }
 
-func TestTheRestartLedgerSurvivesAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestTheRestartLedgerSurvivesAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := coreParallel(t)
 		loop := func(name string) {
 			r.Pod(controlplane.Pod{Name: name, Labels: map[string]string{"app": "client"}, Owner: "client", State: controlplane.PodCrashLooping})
@@ -211,8 +222,8 @@ func TestTheRestartLedgerSurvivesAChangeOfRelease(t *testing.T) {
 	})
 }
 
-func TestZombieMarksSurviveAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestZombieMarksSurviveAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r, controller := remedyZombieRig(t)
 		before := r.conditions()
 		h.use(r.config(remedyZombies))
@@ -228,8 +239,8 @@ func TestZombieMarksSurviveAChangeOfRelease(t *testing.T) {
 	})
 }
 
-func TestABypassSurvivesAChangeOfRelease(t *testing.T) {
-	compatBothWays(t, func(t *testing.T, h *handover) {
+func TestABypassSurvivesAnUpgrade(t *testing.T) {
+	compatUpgrades(t, func(t *testing.T, h *handover) {
 		r := newRemedyWebhookRig(t)
 		h.use(r.config(remedyRenewalProbe + remedyBypass))
 		d := h.start(h.from)

@@ -120,6 +120,10 @@ func (c *connection) serve(r *request) reply {
 		return success(`{"major":"1","minor":"34","gitVersion":"v1.34.0"}`)
 	case r.path == "/apis/example.com/v1":
 		return success(`{"resources":[{"name":"widgets","kind":"Widget","namespaced":true},{"name":"gadgets","kind":"Gadget","namespaced":true}]}`)
+	case r.path == "/api", r.path == "/apis":
+		return success(`{"items":[{"metadata":{"name":"example.com"},"versions":[{"version":"v1","resources":[
+			{"resource":"widgets","responseKind":{"kind":"Widget"},"verbs":["list","patch"],"subresources":[{"subresource":"scale"}]},
+			{"resource":"gadgets","responseKind":{"kind":"Gadget"},"verbs":["list","patch"]}]}]}]}`)
 	case r.resource == "":
 		return success("{}")
 	case r.isList("clusters") && !c.await(r.ctx, func() bool { return !c.slowSeed.current() }):

@@ -1,0 +1,59 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/scaler"
+)
+
+// LeaseName names the Lease that a config's instances share, or is empty if there is none.
+func LeaseName(cfg *config.Config) string {
+	if cfg.LeaderElection == nil {
+		return ""
+	}
+	return cfg.LeaderElection.Namespace + "/" + cfg.LeaderElection.Name
+}
+
+// Group names the installation that a target's holds belong to: by its leader Lease, or else by its kubeconfig.
+func Group(cfg *config.Config, t config.Target) string {
+	if lease := LeaseName(cfg); lease != "" {
+		return "Lease " + lease
+	}
+	return "kubeconfig " + cmp.Or(cfg.Management, t.Internal, &config.Connection{}).Kubeconfig
+}
+
+// isOurs keeps two installations in one cluster from taking each other's holds for orphans.
+func isOurs(cfg *config.Config, hold scaler.Hold, namespace string) bool {
+	return slices.ContainsFunc(cfg.Targets, func(t config.Target) bool {
+		// A copy of the config that is run with other credentials still knows its own target and namespace.
+		sameTarget := LeaseName(cfg) == "" && hold.Target == t.Name && namesNamespace(cfg, namespace)
+		return sameTarget || hold.Group == Group(cfg, t)
+	})
+}
+
+func namesNamespace(cfg *config.Config, namespace string) bool {
+	return namespace != "" && slices.Contains(namespacesOf(cfg), namespace)
+}
+
+// namespacesOf returns where to look: everywhere ("") unless the config confines itself, then those that it names.
+func namespacesOf(cfg *config.Config) []string {
+	var namespaces []string
+	for _, t := range cfg.Targets {
+		if t.Discover == nil || len(t.Discover.Namespaces) == 0 {
+			namespaces = append(namespaces, metav1.NamespaceAll)
+		} else {
+			namespaces = append(namespaces, t.Discover.Namespaces...)
+		}
+		for _, d := range t.Dependents {
+			if namespace := (Dependent{Dependent: d}).Objects().Namespace; namespace != "" && t.Discover == nil {
+				namespaces = append(namespaces, namespace)
+			}
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}

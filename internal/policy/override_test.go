@@ -1,0 +1,62 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestAnOverrideExtendsToNewcomers(t *testing.T) {
+	now := time.Now()
+	// An object is a letter, and is older than those later in the alphabet. A "+" carries an override of ours, a "?" one
+	// that somebody else wrote, and a "-" was stopped by its owner.
+	objectsOf := func(look string) (objects []Object) {
+		for text := range strings.FieldsSeq(look) {
+			o := Object{UID: text[:1], Created: now.Add(time.Duration(text[0]) * time.Second), Down: text[1:] == "-", OverrideIsOurs: text[1:] == "+"}
+			if o.OverrideIsOurs || text[1:] == "?" {
+				o.Override = &Override{By: ByMaxHold}
+			}
+			objects = append(objects, o)
+		}
+		return objects
+	}
+	for name, tc := range map[string]struct {
+		looks []string
+		up    bool
+		// inherit are the objects that get the override at the last look, with a "!" if it must be written to them.
+		inherit []string
+	}{
+		"a newcomer":                      {looks: []string{"a+ b+ c"}, inherit: []string{"c"}},
+		"beside one that was never held":  {looks: []string{"a- b+ c"}, inherit: []string{"a", "c"}},
+		"an elder that is selected later": {looks: []string{"b+", "a b+"}, inherit: []string{"a"}},
+		"one that is made again":          {looks: []string{"a+", "", "b"}, inherit: []string{"b!"}},
+		"not from a junior":               {looks: []string{"a b+ c"}},
+		"not from one that is made up":    {looks: []string{"a? b"}},
+		"not once it is withdrawn":        {looks: []string{"a+ b", "a b"}},
+		"not once all is well":            {looks: []string{"a+", "b"}, up: true},
+	} {
+		var (
+			memory  SubjectOverride
+			inherit []string
+		)
+		for i, look := range tc.looks {
+			objects, want := objectsOf(look), WantDown
+			if tc.up && i == len(tc.looks)-1 {
+				want = WantUp
+			}
+			memory.Extend(objects, want, now)
+			inherit = nil
+			for _, o := range objects {
+				if o.OverrideUnrecorded {
+					inherit = append(inherit, o.UID+"!")
+				} else if o.overrideInherited {
+					inherit = append(inherit, o.UID)
+				}
+			}
+		}
+		if !slices.Equal(inherit, tc.inherit) {
+			t.Errorf("%s: %q get the override, want %q", name, inherit, tc.inherit)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package scaler
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/marks"
+)
+
+// A Found is a subject that a search has met the record of.
+type Found struct {
+	Subject
+	// Annotation is the key that the record is about, or Field the path. Both are empty for a workload.
+	Annotation, Field string
+	// Says is the record of the hold as it is written, or nil. Only a Look tells whether it is true.
+	Says *Hold
+}
+
+// FoundOn returns a subject for each hold that an object's annotations and labels speak of. No config vouches for
+// these, so each has a Doubt unless managedFields bear its record out.
+func FoundOn(conn *kube.Connection, object config.Objects, scalable bool, records map[string]string) (found []Found, err error) {
+	has := func(key string) bool { _, present := records[key]; return present }
+	if scalable && slices.ContainsFunc(marks.OfAWorkload, has) {
+		w := newWorkload(conn, config.Workload{APIVersion: object.APIVersion, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name})
+		w.unconfigured = true
+		var says *Hold
+		_ = json.Unmarshal([]byte(records[marks.Hold]), &says) // dependency-watchdog writes none
+		found = append(found, Found{Subject: w, Says: says})
+	}
+	for _, ledger := range []string{marks.AnnotationHolds, marks.FieldHolds} {
+		var entries map[string]fieldRecord
+		if has(ledger) && json.Unmarshal([]byte(records[ledger]), &entries) != nil {
+			err = fmt.Errorf("%s %s has a damaged %s annotation: put it back by hand", object.Kind, path.Join(object.Namespace, object.Name), ledger)
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			if ledger == marks.AnnotationHolds {
+				found = append(found, Found{Subject: newAnnotation(conn, object, key, nil), Annotation: key, Says: entries[key].Hold})
+			} else {
+				found = append(found, Found{Subject: newField(conn, config.Field{Object: object, Path: key}), Field: key, Says: entries[key].Hold})
+			}
+		}
+	}
+	return found, err
+}
+
+const notSetByUs = "managedFields do not show that Blackwatch set it"
+
+// doubtOfField says why the record of a field's hold is not to be believed without a config, or returns "".
+func doubtOfField(s *fieldSubject, record fieldRecord, managed bool) string {
+	isList := strings.HasPrefix(string(record.Set), "[")
+	isMap := strings.HasPrefix(string(record.Set), "{")
+	switch {
+	case isList || isMap || s.ledger == marks.FieldHolds && config.FieldPathFault(s.key) != "":
+		return "no config could have made that hold"
+	case !managed:
+		return notSetByUs
+	case s.objects.APIVersion == "v1" && s.objects.Kind == "Node" && s.field.isLabel() && closedToKubelets(s.field[2]):
+		// A kubelet can write its Node's managedFields too, so there they prove no more than it could do itself.
+		return "its kubelet could have made up the record, and may not set that label itself"
+	}
+	return ""
+}
+
+// closedToKubelets reports whether the NodeRestriction admission plugin may keep a kubelet from setting a label.
+func closedToKubelets(label string) bool {
+	prefix, _, prefixed := strings.Cut(label, "/")
+	under := func(domain string) bool {
+		return prefixed && (prefix == domain || strings.HasSuffix(prefix, "."+domain))
+	}
+	return (under("kubernetes.io") || under("k8s.io")) && !under(corev1.LabelNamespaceSuffixKubelet) && !under(corev1.LabelNamespaceSuffixNode)
+}

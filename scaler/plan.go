@@ -1,0 +1,97 @@
+package scaler
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/queue"
+)
+
+// A plan is what one look found to do.
+type plan struct {
+	objects []seenObject
+	terms   policy.Terms
+	// next is the step to take first, and due has the objects that need one like it.
+	next policy.Step
+	due  []objectStep
+	// awaitsAnswers is set if some release waits for the end of a roll call.
+	awaitsAnswers bool
+	// took is how long the look did.
+	took time.Duration
+}
+
+// A seenObject is an object, what it said of itself, and how it stands once the worker's memory is added.
+type seenObject struct {
+	Object
+	facts    Facts
+	standing policy.Object
+}
+
+type objectStep struct {
+	seenObject
+	policy.Step
+}
+
+// isUp reports whether the subject exists, and none of it is stopped.
+func (p plan) isUp() bool {
+	return len(p.objects) > 0 && !slices.ContainsFunc(p.objects, func(o seenObject) bool { return o.facts.Down })
+}
+
+// pollInterval is how often the subject is looked at in an outage.
+func (p plan) pollInterval() time.Duration {
+	if len(p.objects) > parallelWrites {
+		return max(alertPoll, 10*p.took) // or a list of thousands would never end
+	}
+	return alertPoll
+}
+
+func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
+	if order.Want == Down {
+		// A management cluster that hangs must not hold up the host.
+		defer w.settleAfter(ctx, downWait)()
+	}
+	began := time.Now()
+	objects, err := look(queue.At(ctx, w.lookPriority(order.Want)), w.Subject)
+	if err != nil {
+		return plan{}, err
+	}
+	now := time.Now()
+	p := plan{took: now.Sub(began)}
+	p.objects = see(objects, func(standings []policy.Object) {
+		w.override.Extend(standings, policy.Want(order.Want), now)
+		w.rollCalls.age(standings, w.Holder, now)
+	})
+	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.rollCalls.holder(w.Holder, p.pollInterval())}
+	intent := policy.Intent{
+		Want: policy.Want(order.Want), Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
+		Reclaim: order.Reclaim, DryRun: w.scaler.opts.DryRun,
+	}
+	for _, object := range p.objects {
+		step := policy.HoldStep(object.standing, intent, p.terms, now)
+		switch {
+		case step.Verb == policy.NoWrite:
+			p.awaitsAnswers = p.awaitsAnswers || step.AwaitsAnswers
+		case p.due == nil || step.Precedes(p.next):
+			p.next, p.due = step, []objectStep{{object, step}}
+		case step.Verb == p.next.Verb && !p.next.Precedes(step):
+			p.due = append(p.due, objectStep{object, step})
+		}
+	}
+	return p, nil
+}
+
+// see takes the objects' facts, and lets recall add what only earlier looks can tell.
+func see(objects []Object, recall func([]policy.Object)) []seenObject {
+	seen, standings := make([]seenObject, len(objects)), make([]policy.Object, len(objects))
+	for i, object := range objects {
+		seen[i] = seenObject{Object: object, facts: object.Facts()}
+		standings[i] = seen[i].facts.object()
+	}
+	recall(standings)
+	for i := range seen {
+		seen[i].standing = standings[i]
+	}
+	return seen
+}
