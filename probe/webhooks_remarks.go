@@ -24,6 +24,7 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 			risky = append(risky, f)
 			result.Evidence.Notes = append(result.Evidence.Notes, blackHole(f))
 		}
+		result.Evidence.BypassSeen = result.Evidence.BypassSeen || f.Hook.Bypassed
 		if f.Hook.Bypassed && f.Health != admission.Broken {
 			warn("a bypass of Blackwatch's is in force on " + f.Hook.String())
 		}

@@ -27,6 +27,8 @@ type Evidence struct {
 	Doubt Doubt
 	// Notes are the particulars behind a message or a warning, for whoever asks for them.
 	Notes []string
+	// BypassSeen is set if a webhook has the entry of a bypass.
+	BypassSeen bool
 	// PathDown marks an Unknown result that only stands in for a probe whose apiserver is away.
 	PathDown bool
 }

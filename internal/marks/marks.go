@@ -36,5 +36,5 @@ const (
 var OfAWorkload = []string{Meltdown, Hold, Override, HeldReplicas, ReleasedUntil}
 
 // Bypass names both our matchConditions entry on a webhook and the annotation that holds its record.
-// The entry never exempts a dry run, so it hides nothing from a probe.
+// The entry exempts no dry run but one that asks for it, so it hides nothing from a probe.
 const Bypass = "blackwatch.dev/bypass"

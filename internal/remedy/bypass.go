@@ -83,7 +83,7 @@ func (b *bypass) names() []string { return b.spec.Webhooks }
 func (b *bypass) listed(webhook string) bool { return slices.Contains(b.names(), webhook) }
 
 func (b *bypass) observe(verdicts []verdict.Verdict, withheld string) {
-	var view bypassView
+	view := bypassView{entrySeen: slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return v.Evidence.BypassSeen })}
 	if len(b.names()) > 0 {
 		b.verdicts.Store(new(slices.Clone(verdicts)))
 		digest := []string{fmt.Sprint(blind(verdicts))}

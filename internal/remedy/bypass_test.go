@@ -13,7 +13,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 // damaged is a cluster in memory with a dead webhook, whose bypass has no readable record.
@@ -66,6 +69,21 @@ func TestAnEntryWithNoReadableRecordEnds(t *testing.T) {
 		time.Sleep(15 * time.Second)
 		if shown := r.Status().Bypasses; !cluster.removed.Load() || len(shown) > 0 {
 			t.Errorf("removed = %t and status = %+v, want it gone", cluster.removed.Load(), shown)
+		}
+	})
+}
+
+func TestAFleetsTargetIsPolledOnlyWhileItHasABypass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &damaged{}
+		r := cluster.start(t, config.Target{Discover: &config.Discover{}})
+		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up, Evidence: evidence.Evidence{BypassSeen: true}}}}, "")
+		time.Sleep(2 * time.Minute)
+		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up}}}, "")
+		lists := cluster.lists.Load()
+		time.Sleep(time.Hour)
+		if later := cluster.lists.Load() - lists; !cluster.removed.Load() || later > 0 {
+			t.Errorf("removed = %t, and %d lists afterwards", cluster.removed.Load(), later)
 		}
 	})
 }

@@ -108,7 +108,7 @@ func TestWebhookIsReachedWhateverItsRules(t *testing.T) {
 		backends[name] = r.validating(name, controlplane.WebhookAllow, edit)
 	}
 	harness.Eventually(t, func() error {
-		r.expect(wantedProbe{state: "Up", reason: "WebhooksAnswer"})
+		r.expect(wantedProbe{state: "Up", reason: "WebhooksAnswer", bypassed: true})
 		for name, backend := range backends {
 			if len(backend.Calls()) == 0 {
 				return fmt.Errorf("webhook %s is called healthy, but was never called", name)
@@ -123,6 +123,7 @@ func TestWebhookIsReachedWhateverItsRules(t *testing.T) {
 	for _, backend := range backends {
 		backend.Set(controlplane.WebhookAllow)
 	}
+	harness.Must(t, c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), r.name("under-our-bypass"), metav1.DeleteOptions{}))
 
 	t.Run("conversion", func(t *testing.T) { testConversionWebhook(t, c.Sub(t)) })
 	t.Run("discovery", func(t *testing.T) { testBrokenAggregatedAPIs(t, c.Sub(t)) })

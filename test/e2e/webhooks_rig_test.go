@@ -130,6 +130,8 @@ type wantedProbe struct {
 	culprits      []string
 	// says are parts of the message or the warnings.
 	says []string
+	// bypassed makes the check Degraded though the probe is Up.
+	bypassed bool
 }
 
 func (w wantedProbe) compare(got harness.Probe) error {
@@ -154,7 +156,11 @@ func checkUntil(t *testing.T, probe string, want wantedProbe, args ...string) (g
 		if err := want.compare(got); err != nil {
 			return err
 		}
-		if code := slices.Index([]string{"Up", "Degraded", "Black", "Unknown"}, want.state); result.Code != code {
+		code := slices.Index([]string{"Up", "Degraded", "Black", "Unknown"}, want.state)
+		if want.bypassed {
+			code = 1
+		}
+		if result.Code != code {
 			return fmt.Errorf("exit code %d, want %d\n%s", result.Code, code, status)
 		}
 		return nil
