@@ -16,6 +16,8 @@ func turnedAway(err error, need string) (Result, bool) {
 	switch {
 	case errors.Is(err, kube.ErrCredential):
 		return Result{Reason: ReasonCredentialUnusable, Message: kube.Describe(err)}, true
+	case errors.Is(err, kube.ErrNoTimeLeft):
+		return Result{Reason: ReasonNoTimeLeft, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
 	case errors.Is(err, kube.ErrReplyTooLarge):
 		return Result{Reason: ReasonReplyTooLarge, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
 	case apierrors.IsUnauthorized(err):

@@ -107,11 +107,15 @@ func TestBlackBeatsTheGracePeriodWhateverBefallsOurRequests(t *testing.T) {
 		}
 	}
 	for name, faults := range map[string]faults{
-		"none":                 once(nil),
-		"a reset":              once(reset),
-		"a dead connection":    once(hang),
-		"a 429":                once(refuseWith(http.StatusTooManyRequests)),
-		"a 500":                once(refuseWith(http.StatusInternalServerError)),
+		"none":              once(nil),
+		"a reset":           once(reset),
+		"a dead connection": once(hang),
+		"a 429":             once(refuseWith(http.StatusTooManyRequests)),
+		"a 500":             once(refuseWith(http.StatusInternalServerError)),
+		"a third get a 429": aThird(refuseWith(http.StatusTooManyRequests)),
+		"429s until the last renewals": func(random *rand.Rand, cutOff time.Time) func() requestFault {
+			return during(cutOff.Add(-between(random, 15*time.Second, time.Minute)), cutOff.Add(-renewalPeriod), refuseWith(http.StatusTooManyRequests))
+		},
 		"a third hang":         aThird(hang),
 		"a third fail somehow": aThird(reset, hang, refuseWith(http.StatusTooManyRequests), refuseWith(http.StatusBadGateway)),
 		"away for two seconds": func(random *rand.Rand, cutOff time.Time) func() requestFault {

@@ -10,6 +10,7 @@ const (
 	ReasonNotPermitted       = "NotPermitted"
 	ReasonUnauthorized       = "Unauthorized"
 	ReasonCredentialUnusable = "CredentialUnusable"
+	ReasonNoTimeLeft         = "NoTimeLeft"
 	ReasonThrottled          = "Throttled"
 	ReasonReplyTooLarge      = "ReplyTooLarge"
 	ReasonReadFailed         = "ReadFailed"

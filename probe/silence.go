@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -51,7 +52,12 @@ func (s *silence) readFailed(began time.Time, err error, need string) Result {
 	s.tracker.Miss(began, onlyUs)
 	result := couldNotLook(err, need)
 	if kube.Transient(err) {
-		pause := min(time.Since(s.tracker.BlindSince())/10, s.tracker.Threshold/6)
+		blind := time.Since(s.tracker.BlindSince())
+		pause := min(blind/10, s.tracker.Threshold/6)
+		if apierrors.IsTooManyRequests(err) {
+			// One look in three is sent, so the reads come to be nearly a threshold apart. Any further, and a hold could be late.
+			pause = min(blind/3, s.tracker.Threshold/4)
+		}
 		result.Next = time.Now().Add(wait.Jitter(pause, 0.2))
 	}
 	return result

@@ -25,6 +25,14 @@ const (
 	dialPatience = time.Second
 )
 
+// dialPatienceWithin leaves most of a short timeout to the dials that follow.
+func dialPatienceWithin(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(dialPatience, time.Until(deadline)/3)
+	}
+	return dialPatience
+}
+
 // APIServer is [probe.APIServer] for a path that may lead to several apiservers. It dials each address of the name,
 // and many times over if one dial fails or if there will be only one look. It asks an unready apiserver why.
 func APIServer(conn *kube.Connection, oneLook bool) probe.Probe {
@@ -65,7 +73,7 @@ func (p *apiServer) Probe(ctx context.Context) probe.Result {
 func (p *apiServer) addresses(ctx context.Context) []netip.Addr {
 	var v4, v6 []netip.Addr
 	if name := p.conn.DialledName(); name != "" {
-		ctx, cancel := context.WithTimeout(ctx, dialPatience)
+		ctx, cancel := context.WithTimeout(ctx, dialPatienceWithin(ctx))
 		defer cancel()
 		found, _ := p.resolve(ctx, "ip", name) // the dial will tell of a failure
 		for _, address := range found {
@@ -132,7 +140,7 @@ func (plan dialPlan) run(ctx context.Context, conn *kube.Connection) (dials []di
 	}
 	began := time.Now()
 	begin(plan.first, false)
-	slow := time.NewTimer(dialPatience)
+	slow := time.NewTimer(dialPatienceWithin(ctx))
 	defer slow.Stop()
 	for worked, failed, late, repeated, confirming := false, false, false, plan.first > 1, false; pending > 0; {
 		select {
@@ -165,6 +173,10 @@ func (d dial) failed() bool { return d.State == probe.Black || d.Reason == probe
 
 // judgeDials is Black only if no dial worked.
 func judgeDials(dials []dial) probe.Result {
+	// A dial that was begun too late to be sent says nothing against those that were.
+	if sent := slices.DeleteFunc(slices.Clone(dials), func(d dial) bool { return d.Reason == probe.ReasonNoTimeLeft }); len(sent) > 0 {
+		dials = sent
+	}
 	var certificates []evidence.Certificate
 	byState := map[probe.State][]dial{}
 	for _, d := range dials {

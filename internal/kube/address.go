@@ -69,5 +69,5 @@ func (c *Connection) FreshAt(address netip.Addr) *Connection {
 			return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(address.String(), port))
 		}
 	}
-	return Connect(func() (*rest.Config, error) { return config, err }, Options{DryRun: c.dryRun})
+	return c.freshFrom(func() (*rest.Config, error) { return config, err })
 }

@@ -19,8 +19,9 @@ const (
 	maxName = validation.DNS1123SubdomainMaxLength
 	// These end a list or a watch that would go on for ever.
 	maxItems, maxPages, maxList = 100_000, 1000, 1 << 30
-	// maxMessage bounds the text of an error.
-	maxMessage = 4 << 10
+	// maxMessage bounds the text of an error, and maxErrorBody what is read of it: a Status repeats its message in its causes.
+	maxMessage, maxErrorBody = 4 << 10, 32 << 10
+	maxHeaders               = 256 << 10
 )
 
 // checkObject refuses an object that is still encoded, if decoding or keeping it would take too much.

@@ -1,8 +1,8 @@
 // Package kube connects to apiservers.
 //
-// A [Connection] follows rotating credentials, retries only if asked to, bounds the size of replies
-// and, in a dry run, refuses to write. It takes client-go's transport and kubeconfig handling but not its
-// typed clients, which link every API group and would double the daemon's resident memory.
+// A [Connection] follows rotating credentials, retries only if asked to, slows down under 429s, bounds the size of
+// replies and, in a dry run, refuses to write. It takes client-go's transport and kubeconfig handling but not
+// its typed clients, which link every API group and would double the daemon's resident memory.
 package kube
 
 import (
@@ -28,6 +28,8 @@ var (
 	ErrCredential = errors.New("no usable credential")
 	// ErrReplyTooLarge marks a reply that was dropped rather than held in memory.
 	ErrReplyTooLarge = errors.New("the reply is too large")
+	// ErrNoTimeLeft marks a request whose context ended before it could be sent. It says nothing of the cluster.
+	ErrNoTimeLeft = errors.New("no time was left to send the request")
 
 	errDryRun = errors.New("refusing to write in a dry run")
 )
@@ -58,7 +60,9 @@ type link struct {
 	http1   bool
 	limiter flowcontrol.RateLimiter
 	urgent  *queue.Queue
-	watches atomic.Int32
+	// throttle is shared with fresh connections too.
+	throttle *throttle
+	watches  atomic.Int32
 	// These are how long the last racing read and write took to be answered.
 	readLatency, writeLatency atomic.Int64
 
@@ -72,7 +76,7 @@ type link struct {
 
 // Connect returns a Connection without dialling: a faulty source shows in the error of each request.
 func Connect(source Source, opts Options) *Connection {
-	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgent: queue.New(urgentSlots, slotPatience)}}
+	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgent: queue.New(urgentSlots, slotPatience), throttle: &throttle{}}}
 	if opts.QPS > 0 {
 		c.limiter = flowcontrol.NewTokenBucketRateLimiter(float32(opts.QPS), max(opts.Burst, 1))
 	}
@@ -117,8 +121,12 @@ func (c *Connection) Address() string {
 }
 
 // Fresh returns a Connection to the same apiserver that shares no socket with this one. The caller closes it.
-func (c *Connection) Fresh() *Connection {
-	return Connect(c.source, Options{DryRun: c.dryRun})
+func (c *Connection) Fresh() *Connection { return c.freshFrom(c.source) }
+
+func (c *Connection) freshFrom(source Source) *Connection {
+	fresh := Connect(source, Options{DryRun: c.dryRun})
+	fresh.throttle = c.throttle
+	return fresh
 }
 
 // Disposable is like Fresh, for a large reply whose buffers must not outlive it. It speaks HTTP/1.1, since the
@@ -173,6 +181,9 @@ func (c *Connection) send(req *http.Request) (*http.Response, error) {
 func Describe(err error) string {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
+	}
+	if errors.Is(err, ErrNoTimeLeft) {
+		return ErrNoTimeLeft.Error()
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "no answer in time"

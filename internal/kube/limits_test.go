@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -21,8 +22,10 @@ func TestUrgentRequestsBackOffOnlyUnder429(t *testing.T) {
 			})})
 			began := time.Now()
 			var writes sync.WaitGroup
-			for range 10 * urgentSlots {
-				writes.Go(func() { _, _ = conn.Do(Urgent(t.Context()), Request{Method: http.MethodPatch, Path: "/"}) })
+			for i := range 10 * urgentSlots {
+				writes.Go(func() {
+					_, _ = conn.Do(Urgent(t.Context()), Request{Method: http.MethodPatch, Path: fmt.Sprint("/", i)})
+				})
 			}
 			writes.Wait()
 			if took := time.Since(began); took != want {

@@ -102,7 +102,7 @@ func (c *Connection) race(ctx context.Context, r Request, read func(io.Reader) (
 			c.replace(socket)
 			return failed.reply, failed.err
 		case <-next.C:
-			if sent == c.attempts || !isRead && time.Since(began) > writeHedging {
+			if sent == c.attempts || ctx.Err() != nil || !isRead && time.Since(began) > writeHedging {
 				continue
 			} else if pending == 0 {
 				send(io.ReadAll, func() {})
@@ -118,6 +118,7 @@ func (c *Connection) race(ctx context.Context, r Request, read func(io.Reader) (
 				latency.Store(int64(time.Since(a.reply.Sent)))
 			case ctx.Err() != nil, pending == 0 && (!isRead || sent == c.attempts):
 				c.replace(socket)
+			case apierrors.IsTooManyRequests(a.err) && c.throttle.throttled(r):
 			case !isRead && a.reply.Code != 0:
 				// The attempt that is pending would be turned down too, or the caller's retry finds it made.
 				c.replace(socket)

@@ -17,6 +17,9 @@ type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
+// CloseIdleConnections keeps client-go from warning of a transport that it does not know.
+func (transportFunc) CloseIdleConnections() {}
+
 // A hold has 2 s to spare, and follows lists that may well take a second.
 func TestASlowListDoesNotPutOffTheHedgeOfAWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -10,8 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,8 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 )
 
 // Request is one call of the apiserver, for when the reply's headers or exact bytes matter.
@@ -54,6 +50,9 @@ func (c *Connection) Do(ctx context.Context, r Request) (Reply, error) {
 }
 
 func (c *Connection) do(ctx context.Context, r Request, read func(io.Reader) ([]byte, error)) (reply Reply, err error) {
+	if answer, withheld := c.throttle.withhold(r); withheld {
+		return answer.reply, answer.err
+	}
 	done, err := c.admit(ctx)
 	if err != nil {
 		return Reply{}, err
@@ -78,24 +77,39 @@ func (c *Connection) once(ctx context.Context, r Request, read func(io.Reader) (
 	}
 	defer func() { _ = resp.Body.Close() }()
 	reply.Code, reply.Header, reply.Received = resp.StatusCode, resp.Header, time.Now()
-	if reply.Body, err = read(resp.Body); err != nil {
-		return reply, err
+	if resp.StatusCode/100 != 2 {
+		return c.readRefusal(r, reply, resp.Body)
 	}
-	return reply, statusError(reply.Code, reply.Header, reply.Body)
+	c.throttle.note(r, attempt{reply: reply})
+	reply.Body, err = read(resp.Body)
+	return reply, err
+}
+
+// readRefusal completes a reply outside 2xx, of whose body it reads only the beginning.
+func (c *Connection) readRefusal(r Request, reply Reply, body io.Reader) (Reply, error) {
+	reply.Body, _ = io.ReadAll(io.LimitReader(body, maxErrorBody)) // if it breaks off, the code stands
+	err := statusError(reply.Code, reply.Header, reply.Body)
+	c.throttle.note(r, attempt{reply, err})
+	return reply, err
 }
 
 // Stream sends one request and returns its body unread and unbounded. The caller closes it.
 func (c *Connection) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
+	if answer, withheld := c.throttle.withhold(r); withheld {
+		return nil, answer.err
+	}
 	resp, err := r.open(context.WithValue(ctx, streamedKey{}, true), c.RoundTrip)
 	if err != nil {
 		return nil, err
 	}
+	reply := Reply{Code: resp.StatusCode, Header: resp.Header}
 	if resp.StatusCode/100 == 2 {
+		c.throttle.note(r, attempt{reply: reply})
 		return resp.Body, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxObject))
-	return nil, statusError(resp.StatusCode, resp.Header, text)
+	_, err = c.readRefusal(r, reply, resp.Body)
+	return nil, err
 }
 
 // open goes around http.Client, which would follow a tenant's redirect with our credentials.
@@ -111,33 +125,6 @@ func (r Request) open(ctx context.Context, send func(*http.Request) (*http.Respo
 	}
 	return send(req)
 }
-
-func statusError(code int, header http.Header, body []byte) error {
-	if code/100 == 2 {
-		return nil
-	}
-	var status metav1.Status
-	if raw, ok := unwrapProtobuf(body); ok {
-		_ = status.Unmarshal(raw)
-	} else {
-		_ = json.Unmarshal(body, &status)
-	}
-	if status.Status != metav1.StatusFailure {
-		// Throttling, health checks and proxies answer in plain text.
-		text := evidence.Cut(strings.ToValidUTF8(string(bytes.TrimSpace(body)), ""), 300)
-		status = metav1.Status{Status: metav1.StatusFailure, Message: fmt.Sprintf("HTTP %d: %s", code, text)}
-	}
-	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil && status.Details == nil {
-		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
-	}
-	status.Code, status.Message = int32(code), evidence.Cut(WithoutWebhookPaths(status.Message), maxMessage)
-	return &apierrors.StatusError{ErrStatus: status}
-}
-
-var webhookURL = regexp.MustCompile(`(Post "https://[^/?"]*)[^"]*"`)
-
-// WithoutWebhookPaths cuts the webhook URLs in an apiserver's message down to their hosts, since a path may hold a token.
-func WithoutWebhookPaths(message string) string { return webhookURL.ReplaceAllString(message, `$1"`) }
 
 // Get reads the object at path into a T.
 func Get[T any](ctx context.Context, c *Connection, path string) (T, error) {

@@ -29,6 +29,8 @@ const (
 	smallestFrame = 16 << 10
 	// headerTable fits the headers that repeat. A larger one only fills up with audit IDs.
 	headerTable = 1 << 10
+	// streamWindow is how far a server may send ahead of what we read.
+	streamWindow = 256 << 10
 )
 
 // A transport serves one version of a Connection's credentials.
@@ -82,7 +84,8 @@ func useSmallBuffers(next http.RoundTripper) http.RoundTripper {
 	for inner := next; ; {
 		switch layer := inner.(type) {
 		case *http.Transport:
-			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame, MaxDecoderHeaderTableSize: headerTable}
+			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame, MaxDecoderHeaderTableSize: headerTable, MaxReceiveBufferPerStream: streamWindow}
+			layer.MaxResponseHeaderBytes = maxHeaders
 			return next
 		case utilnet.RoundTripperWrapper:
 			inner = layer.WrappedRoundTripper()
@@ -113,6 +116,9 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) roundTrip(req *http.Request) (*http.Response, error) {
+	if err := req.Context().Err(); err != nil {
+		return nil, noTimeLeft(err)
+	}
 	var dialled atomic.Bool
 	ctx := httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GetConn: func(string) { dialled.Store(true) }})
 	out := req.Clone(ctx)
@@ -130,11 +136,15 @@ func (t *transport) roundTrip(req *http.Request) (*http.Response, error) {
 	case err == nil:
 	case hasPlugin && !dialled.Load():
 		return nil, credentialError(err)
+	case traced && !dialled.Load() && ctx.Err() != nil:
+		return nil, noTimeLeft(ctx.Err())
 	case traced && !dialled.Load(), cannotDial(err):
 		return nil, unsentError{err}
 	}
 	return resp, err
 }
+
+func noTimeLeft(cause error) error { return fmt.Errorf("%w: %w", ErrNoTimeLeft, cause) }
 
 // cannotDial reports whether a dial ended before its first packet: on a malformed address, or for want of a socket.
 func cannotDial(err error) bool {

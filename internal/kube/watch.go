@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -26,11 +27,19 @@ const (
 	// echoPatience is how long a watch may stay silent after a write that it must show. Its connection may be dead, or
 	// lead to an apiserver that has lost etcd, which answers pings and sends nothing.
 	echoPatience = 2 * time.Second
+	// longestSilence is a little over the minute after which an apiserver sends a bookmark.
+	longestSilence = 70 * time.Second
 
 	firstRetry   = 250 * time.Millisecond
 	slowestRetry = 5 * time.Second
 	// refusedRetry is for a missing grant or kind, which takes a person to mend.
 	refusedRetry = 30 * time.Second
+)
+
+// The reasons to give up a watch.
+var (
+	errNoEcho = errors.New("the watch does not show our write")
+	errSilent = errors.New("the watch brings no bookmarks")
 )
 
 // Run keeps the Mirror up to date until ctx ends.
@@ -92,31 +101,49 @@ func (m *Mirror[T]) relist(ctx context.Context) (version string, err error) {
 		return "", err
 	}
 	m.mu.Lock()
+	changed := m.err != nil || !sameVersions(m.objects, fresh.objects)
 	m.objects, m.count, m.err = fresh.objects, fresh.count, nil
 	m.mu.Unlock()
-	m.notify()
+	if changed {
+		m.notify()
+	}
 	return listed.ResourceVersion, nil
+}
+
+func sameVersions[T any](a, b map[string]map[string]mirrored[T]) bool {
+	return maps.EqualFunc(a, b, func(a, b map[string]mirrored[T]) bool {
+		return maps.EqualFunc(a, b, func(a, b mirrored[T]) bool { return a.resourceVersion == b.resourceVersion })
+	})
 }
 
 // watch applies events until the apiserver ends the watch or it is found to be deaf, and returns the version to go on from.
 func (m *Mirror[T]) watch(ctx context.Context, version string) (string, error) {
 	began, life := time.Now(), watchLife+rand.N(watchLife)
-	ctx, cancel := context.WithTimeout(ctx, life+refusedRetry)
+	stream, cancel := context.WithTimeout(ctx, life+refusedRetry)
 	defer cancel()
-	stream, giveUp := context.WithCancel(ctx)
-	defer giveUp()
+	stream, giveUp := context.WithCancelCause(stream)
+	defer giveUp(nil)
 	m.mu.Lock()
-	m.giveUpWatch, m.echoDue = giveUp, nil
+	m.giveUpWatch, m.echoDue = func() { giveUp(errNoEcho) }, nil
 	m.mu.Unlock()
-	version, err := m.follow(stream, version, life)
-	if gaveUp := stream.Err() != nil && ctx.Err() == nil; gaveUp || errors.Is(err, io.EOF) && time.Since(began) > time.Second {
+	silence := time.AfterFunc(longestSilence, func() { giveUp(errSilent) })
+	defer silence.Stop()
+
+	socket := m.conn.replace(nil)
+	version, err := m.follow(stream, version, life, func() { silence.Reset(longestSilence) })
+	switch why := context.Cause(stream); {
+	case errors.Is(why, errSilent):
+		// Whatever has swallowed this watch may swallow the next. A list cannot fail unnoticed.
+		m.conn.replace(socket)
+		return m.relist(ctx)
+	case errors.Is(why, errNoEcho), errors.Is(err, io.EOF) && time.Since(began) > time.Second:
 		return version, nil
 	}
 	return version, err
 }
 
-// follow returns the version of the last event, and why there are no more.
-func (m *Mirror[T]) follow(ctx context.Context, version string, life time.Duration) (string, error) {
+// follow returns the version of the last event, and why there are no more. It calls heard at each.
+func (m *Mirror[T]) follow(ctx context.Context, version string, life time.Duration, heard func()) (string, error) {
 	values := m.query.values()
 	values.Set("watch", "true")
 	values.Set("allowWatchBookmarks", "true")
@@ -128,18 +155,14 @@ func (m *Mirror[T]) follow(ctx context.Context, version string, life time.Durati
 	}
 	defer func() { _ = stream.Close() }()
 
-	allowance := &io.LimitedReader{R: stream}
-	decoder := json.NewDecoder(allowance)
+	events := newEventReader(stream)
 	for {
-		var event struct {
-			Type   watch.EventType
-			Object json.RawMessage
-		}
-		allowance.N = maxReply
-		if err := decoder.Decode(&event); err != nil {
+		event, err := events.next()
+		if err != nil {
 			return version, err
 		}
-		next, err := m.apply(event.Type, event.Object)
+		heard()
+		next, err := m.apply(event.kind, event.object)
 		if err != nil {
 			return version, err
 		}

@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+)
+
+func TestAMirrorListsAgainOnlyIfItsWatchBringsNoBookmarks(t *testing.T) {
+	const bookmark = `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"1"}}}`
+	for bookmarks, wantLists := range map[bool]int32{true: 1, false: 4} {
+		synctest.Test(t, func(t *testing.T) {
+			var (
+				lists, calls atomic.Int32
+				running      sync.WaitGroup
+			)
+			conn := For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
+				if !req.URL.Query().Has("watch") {
+					lists.Add(1)
+					reply := httptest.NewRecorder()
+					fmt.Fprint(reply, `{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"a","resourceVersion":"1"}}]}`)
+					return reply.Result(), nil
+				}
+				body, events := io.Pipe()
+				running.Go(func() {
+					for loop.Sleep(req.Context(), 62*time.Second) {
+						if bookmarks {
+							fmt.Fprintln(events, bookmark)
+						}
+					}
+					events.CloseWithError(req.Context().Err())
+				})
+				return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+			})})
+			m := NewMirror(conn, Query{Resource: configMaps}, keepValue)
+			m.Subscribe("", func() { calls.Add(1) })
+			ctx, stop := context.WithCancel(t.Context())
+			running.Go(func() { m.Run(ctx) })
+
+			time.Sleep(4 * time.Minute)
+			if lists.Load() != wantLists || calls.Load() != 1 || m.Err() != nil {
+				t.Errorf("with bookmarks %t: %d lists, %d calls, error %v; want %d lists and one call", bookmarks, lists.Load(), calls.Load(), m.Err(), wantLists)
+			}
+			stop()
+			running.Wait()
+		})
+	}
+}
