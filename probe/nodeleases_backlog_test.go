@@ -93,3 +93,22 @@ func TestTimeInLineIsNotTakenForAnApiserverThatIsAway(t *testing.T) {
 		})
 	}
 }
+
+func TestUnderABacklogAHoldWaitsForOneListOfLeasesOnly(t *testing.T) {
+	inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
+		var others sync.WaitGroup
+		defer others.Wait()
+		ctx, cancel := context.WithCancel(queue.Shared(t.Context()))
+		defer cancel()
+		crowd(ctx, &others, 6, queue.Counting)
+
+		p := c.probe(config.NodeLeasesProbe{}, census.Options{Fleet: true})
+		runUntil(ctx, p, Black)
+		if lists := c.requests["nodes"]; len(c.requests) != 2 || len(lists) > 2 || time.Since(lists[len(lists)-1]) < 5*time.Second {
+			t.Errorf("Black at %s after the requests %v", time.Now(), c.requests)
+		}
+		if p.Probe(ctx); len(c.requests["selfsubjectaccessreviews"]) == 0 {
+			t.Error("the look after the hold did not turn to the signing requests")
+		}
+	})
+}

@@ -36,6 +36,8 @@ type nodeList struct {
 	took   time.Duration
 	leases int
 	late   sets.Set[string]
+	// backlog is set if the lists of a fleet's other targets were waiting then. What a hold can do without is put off.
+	backlog bool
 }
 
 // missesALateNode reports whether some node has fallen silent since the list, for the first time or once more.
@@ -50,6 +52,8 @@ type enquiry struct {
 	askErr error
 	// seesRequests is set if the signing requests could be listed.
 	seesRequests bool
+	// requestsPutOff is set if a backlog left no time for them.
+	requestsPutOff bool
 }
 
 // UseCensus implements [census.User].
@@ -78,6 +82,7 @@ func (p *nodeLeases) listIsStale(ctx context.Context, r reading, j policy.Judgem
 }
 
 func (p *nodeLeases) listNodes(ctx context.Context, r reading) error {
+	backlog := p.census.Fleet && queue.Full(ctx, p.censusPriority())
 	ctx, done := queue.Turn(ctx, p.censusPriority())
 	defer done()
 	ctx, cancel := p.readContext(ctx)
@@ -86,7 +91,7 @@ func (p *nodeLeases) listNodes(ctx context.Context, r reading) error {
 	nodes, err := p.eligibleNodes(ctx)
 	if err == nil {
 		p.quorum.SetNodes(nodes, began)
-		p.list = nodeList{at: began, took: time.Since(began), leases: len(r.ages), late: r.late}
+		p.list = nodeList{at: began, took: time.Since(began), leases: len(r.ages), late: r.late, backlog: backlog}
 	}
 	return err
 }
@@ -118,11 +123,18 @@ func (p *nodeLeases) eligibleNodes(ctx context.Context) (nodes []policy.Node, er
 }
 
 // startRecount lists the nodes once more, beside the read of the Leases that is due to make a hold. If that is not
-// quick, or would be one of a fleet's, the list of a few seconds ago serves.
+// quick, or would be in the way of a fleet's holds, the list of a few seconds ago serves.
 func (p *nodeLeases) startRecount(ctx context.Context) (finish func()) {
 	limit := min(longestRecount, p.spec.GracePeriod/16)
-	if p.holdDue.IsZero() || time.Until(p.holdDue) > limit || p.census.Fleet || p.list.took > limit {
+	if p.holdDue.IsZero() || time.Until(p.holdDue) > limit || p.list.backlog || p.list.took > limit {
 		return func() {}
+	}
+	done := func() {}
+	if p.census.Fleet {
+		var hasRoom bool
+		if done, hasRoom = queue.TryTurn(ctx, queue.Counting); !hasRoom {
+			return func() {}
+		}
 	}
 	p.holdDue = time.Time{}
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -139,6 +151,7 @@ func (p *nodeLeases) startRecount(ctx context.Context) (finish func()) {
 		lists.Go(func() error { return p.listRequests(ctx) })
 	}
 	return func() {
+		defer done()
 		defer cancel()
 		_ = lists.Wait()
 	}
@@ -151,13 +164,15 @@ func (p *nodeLeases) enquire(ctx context.Context, j policy.Judgement) bool {
 	// A hold that waits for an answer gets a last round when it is due.
 	decisive := (j.Cause == policy.Unasked || j.Cause == policy.NoSignOfLife) && p.enquiry.at.Before(j.Tally.Crossing.SilentAt)
 	inTheWay := j.State == policy.Black && p.quorum.Last() != policy.Black || j.State != policy.Black && time.Until(j.LookAt) < limit
+	held := p.quorum.Last() == policy.Black
+	due := p.enquiry.at.Before(p.list.at) || held && p.enquiry.requestsPutOff
 	switch {
 	case len(j.Overdue) == 0:
 		p.quorum.SetRequests(nil)
 		return false
 	case p.opts.OneRound:
 		limit = longestEnquiry
-	case !decisive && (inTheWay || !p.enquiry.at.Before(p.list.at)):
+	case !decisive && (inTheWay || !due):
 		return false
 	}
 	p.enquiry.at = time.Now()
@@ -165,9 +180,9 @@ func (p *nodeLeases) enquire(ctx context.Context, j policy.Judgement) bool {
 	defer cancel()
 
 	var questions loop.Group
-	// A fleet's signing requests can wait until its holds are made.
-	canWait := p.census.Fleet && p.quorum.Last() != policy.Black && !p.enquiry.seesRequests && !p.opts.OneRound
-	if !j.Alarm.IsZero() && !canWait && (!decisive || p.opts.OneRound) {
+	// Under a backlog, a fleet's signing requests can wait until its holds are made.
+	p.enquiry.requestsPutOff = p.list.backlog && !held && !p.enquiry.seesRequests
+	if !j.Alarm.IsZero() && !p.enquiry.requestsPutOff && (!decisive || p.opts.OneRound) {
 		questions.Go(func() error {
 			ctx, done := queue.Turn(ctx, p.censusPriority())
 			defer done()

@@ -21,6 +21,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
 
 // A zonedCluster has twelve nodes in three zones. The first few are cut off, at a time that depends on the phase.
@@ -163,21 +164,14 @@ func TestNodesThatDoNotAnswerAreNeverBlackIfLifeIsRequired(t *testing.T) {
 }
 
 func TestNodesThatGoJustBeforeTheThresholdCauseNoHold(t *testing.T) {
-	inEachPhase(t, 9, func(t *testing.T, c *zonedCluster) {
-		c.gone = earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
-		if result := c.until(t.Context(), Black, config.NodeLeasesProbe{}, census.Options{}); result.State != Up {
-			t.Errorf("%s: %s", result.State, result.Message)
-		}
-	})
-}
-
-func TestAFleetsHoldWaitsForOneListOfLeasesOnly(t *testing.T) {
-	inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
-		c.until(t.Context(), Black, config.NodeLeasesProbe{}, census.Options{Fleet: true})
-		if lists := c.requests["nodes"]; len(c.requests) != 2 || len(lists) > 2 || time.Since(lists[len(lists)-1]) < 5*time.Second {
-			t.Errorf("Black at %s after the requests %v", time.Now(), c.requests)
-		}
-	})
+	for _, fleet := range []bool{false, true} {
+		inEachPhase(t, 9, func(t *testing.T, c *zonedCluster) {
+			c.gone = earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
+			if result := c.until(queue.Shared(t.Context()), Black, config.NodeLeasesProbe{}, census.Options{Fleet: fleet}); result.State != Up {
+				t.Errorf("in a fleet: %t; %s: %s", fleet, result.State, result.Message)
+			}
+		})
+	}
 }
 
 func TestGroupsCostAHealthyClusterLittle(t *testing.T) {

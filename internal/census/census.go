@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,8 +17,14 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
-// nodesPerPage is low since a Node, which lists its images, takes tens of kilobytes.
-const nodesPerPage = 250
+const (
+	// nodesPerPage is low since a Node, which lists its images, takes tens of kilobytes.
+	nodesPerPage = 250
+
+	nodeUserPrefix        = "system:node:"
+	bootstrapGroup        = "system:bootstrappers"
+	openShiftBootstrapper = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper"
+)
 
 // SigningRequests is where kubelets ask for certificates.
 var SigningRequests = kube.ClusterWide(certificatesv1.GroupName, "certificatesigningrequests")
@@ -26,7 +33,7 @@ var SigningRequests = kube.ClusterWide(certificatesv1.GroupName, "certificatesig
 type Options struct {
 	// Nodes, if not nil, replaces the function of that name.
 	Nodes func(context.Context, Query) ([]policy.Node, error)
-	// Fleet is set if many clusters may race the grace period at once, so that no request is made that can wait.
+	// Fleet is set if many clusters may race the grace period at once, so that under a backlog no request is made that can wait.
 	Fleet bool
 	// CountDead is set if Nodes has its own way to tell which are dead.
 	CountDead bool
@@ -62,7 +69,7 @@ func Requests(ctx context.Context, conn *kube.Connection) (map[string]policy.Sig
 	query := kube.Query{Resource: SigningRequests, Fields: "spec.signerName=" + certificatesv1.KubeAPIServerClientKubeletSignerName}
 	list, err := kube.ListBuiltIn(ctx, conn, query, func(csr *certificatesv1.CertificateSigningRequest) {
 		name, ok := applicant(csr.Spec.Request)
-		if ok && !csr.CreationTimestamp.Time.Before(requests[name].Filed) {
+		if ok && mayAskFor(csr.Spec, name) && !csr.CreationTimestamp.Time.Before(requests[name].Filed) {
 			requests[name] = policy.SigningRequest{Filed: csr.CreationTimestamp.Time, Settled: settled(csr)}
 		}
 	})
@@ -83,7 +90,16 @@ func applicant(request []byte) (node string, ok bool) {
 	if err != nil {
 		return "", false
 	}
-	return strings.CutPrefix(parsed.Subject.CommonName, "system:node:")
+	return strings.CutPrefix(parsed.Subject.CommonName, nodeUserPrefix)
+}
+
+// mayAskFor goes by the requester, whom the apiserver records. A node speaks only for itself. A bootstrap identity
+// speaks for any node: kubeadm gives all of them one token, and whoever has that can become any of them.
+func mayAskFor(request certificatesv1.CertificateSigningRequestSpec, node string) bool {
+	if requester, isNode := strings.CutPrefix(request.Username, nodeUserPrefix); isNode {
+		return requester == node
+	}
+	return slices.Contains(request.Groups, bootstrapGroup) || request.Username == openShiftBootstrapper
 }
 
 // settled is zero for a request that is approved but not signed: that waits for kube-controller-manager too.

@@ -40,6 +40,9 @@ var definitions = [...]definition{
 	{config.SystemComponentsHealthy, "SystemComponentsRunning", time.Minute},
 }
 
+// silentNodes are the reasons for which nothing is held although many nodes have stopped renewing their Leases.
+var silentNodes = []string{probe.ReasonSomeNodesSilent, probe.ReasonNodesRejoining, probe.ReasonNodesNotAnswering}
+
 // A Tracker keeps the conditions of one target. It is not safe for concurrent use.
 type Tracker struct {
 	probes     map[string]config.Probe
@@ -108,6 +111,9 @@ func (t *Tracker) look(d definition, verdicts []verdict.Verdict, life policy.Lif
 		if v.Reason == probe.ReasonWorkloadsHeld {
 			// The probe goes easy on a hold so as not to prolong it. A report has no such need.
 			v.State, v.Reason = probe.Black, probe.ReasonControllersScaledDown
+		}
+		if slices.Contains(silentNodes, v.Reason) {
+			v.State = probe.Black
 		}
 		if p := t.probes[v.Name]; p.Condition == d.name {
 			// What lives in the management cluster is still checked while the target's apiserver is down.

@@ -24,8 +24,6 @@ const (
 	// longestRenewal is a little over a kubelet's period. A Lease that is stale on first sight is watched this
 	// long, since the apiserver may have come back just before we started.
 	longestRenewal = 12 * time.Second
-	// longestBackoff is the most that a kubelet waits between two tries to renew.
-	longestBackoff = 7 * time.Second
 )
 
 // Stamp is what one read says of one Lease.
@@ -109,6 +107,8 @@ type Age struct {
 	SteppedBack bool
 	// benefit is when the holder has had all the benefit of the doubt, however young or old its Lease.
 	benefit time.Time
+	// overdueAt is the first moment at which a read finds that a renewal is missing.
+	overdueAt time.Time
 }
 
 // Stale reports whether the Lease was past the threshold at a read, although its holder may yet retry.
@@ -119,6 +119,9 @@ func (a Age) By(deadline, now time.Time) Age {
 	if early := a.SilentAt.Sub(latest(deadline, a.benefit)); early > 0 {
 		seenOverdue := a.LookAt.Equal(a.SilentAt)
 		a.SilentAt, a.LookAt = a.SilentAt.Add(-early), a.LookAt.Add(-early)
+		if !seenOverdue {
+			a.LookAt = latest(a.LookAt, a.overdueAt)
+		}
 		if seenOverdue && !now.Before(a.SilentAt) {
 			a.Standing = Silent
 		}
@@ -183,6 +186,19 @@ func (t *Tracker) BlindSince() time.Time { return t.blindSince }
 // retryTime is how long a holder may take to notice that the apiserver is back.
 func (t *Tracker) retryTime() time.Duration { return min(t.Threshold/4, longestBackoff) }
 
+// retryTimeAt is the retryTime of a holder whose Lease has the given age. A kubelet that has only just missed a renewal
+// has not backed off far, which is all that lets a short grace period be met.
+func (t *Tracker) retryTimeAt(age time.Duration) time.Duration {
+	if !defaultPaceFits(t.GracePeriod) {
+		return t.retryTime()
+	}
+	return min(t.retryTime(), age-kubeletPeriod+2*firstBackoff)
+}
+
+func (t *Tracker) overdueAt(l lease) time.Time {
+	return l.renewed.Add(OverdueAfter(t.Threshold, t.GracePeriod))
+}
+
 // Observe takes a read of all the Leases.
 func (t *Tracker) Observe(r Read) {
 	if t.leases == nil {
@@ -196,8 +212,8 @@ func (t *Tracker) Observe(r Read) {
 			l.highest = latest(t.leases[s.Name].highest, s.Renewed)
 		}
 		// The apiserver may have been away since the last read, and be back only now.
-		if l.lastChance.IsZero() && r.Sent.Sub(l.renewed) > t.Threshold/2 {
-			l.lastChance = r.Received.Add(t.retryTime())
+		if l.lastChance.IsZero() && !r.Sent.Before(t.overdueAt(l)) {
+			l.lastChance = r.Received.Add(t.retryTimeAt(r.Received.Sub(l.renewed)))
 		}
 		l.read = t.reads
 		t.leases[s.Name] = l
@@ -274,19 +290,34 @@ func (t *Tracker) benefit(l lease) time.Time {
 	if t.OneRead {
 		return excused
 	}
-	return latest(latest(excused, l.lastChance), t.first.Add(min(t.Threshold/3, longestRenewal)))
+	lastChance := l.lastChance
+	if lastChance.IsZero() {
+		overdueAt := t.overdueAt(l)
+		lastChance = overdueAt.Add(t.retryTimeAt(overdueAt.Sub(l.renewed)))
+	}
+	return latest(latest(excused, lastChance), t.first.Add(t.firstWatch()))
+}
+
+// firstWatch is how long a Lease that is stale on first sight is watched.
+func (t *Tracker) firstWatch() time.Duration {
+	watch := min(t.Threshold/3, longestRenewal)
+	if defaultPaceFits(t.GracePeriod) {
+		return max(watch, longestBackoff)
+	}
+	return watch
 }
 
 // Ages returns each Lease's age at the latest read, by name.
 func (t *Tracker) Ages() map[string]Age {
 	ages := make(map[string]Age, len(t.leases))
 	for name, l := range t.leases {
-		age := Age{Renewed: l.renewed, SilentAt: t.silentAt(l), benefit: t.benefit(l)}
+		age := Age{Renewed: l.renewed, SilentAt: t.silentAt(l), benefit: t.benefit(l), overdueAt: t.overdueAt(l)}
 		age.StaleAt, age.SteppedBack = latest(l.renewed, t.excused).Add(t.Threshold), l.stamp.Before(l.highest)
 		age.LookAt = age.SilentAt
 		if l.lastChance.IsZero() {
 			// The margin is for the reply, but must not bring the read forward to before the Lease is overdue.
-			age.LookAt = age.SilentAt.Add(-t.retryTime() - min(t.Threshold/100+t.latency, t.Threshold/5))
+			margin := min(t.Threshold/100+t.latency, t.Threshold/5)
+			age.LookAt = latest(age.SilentAt.Add(-t.retryTime()-margin), age.overdueAt)
 		}
 		switch {
 		case !t.lastRead.Before(age.SilentAt):

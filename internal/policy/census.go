@@ -77,7 +77,7 @@ func (q *Quorum) standingOf(n Node, age leaseage.Age, leased bool, now time.Time
 	case n.Off:
 		return departing
 	// A mark that comes well after the last renewal is a controller's reaction to the outage, not its cause.
-	case n.Leaving && (!leased || n.UnmarkedAt.Sub(age.Renewed) < q.GracePeriod*2/3):
+	case n.Leaving && (!leased || n.UnmarkedAt.Sub(age.Renewed) < max(q.GracePeriod*2/3, q.renewalInterval())):
 		return departing
 	case !q.CountDead && !n.UnknownSince.IsZero() && now.Sub(n.UnknownSince) > DeadAfter:
 		return dead
@@ -96,7 +96,7 @@ func (q *Quorum) applying(name string, renewed, now time.Time) bool {
 		return false
 	case r.Settled.IsZero():
 		// It may have renewed once more, on the last of its old certificate.
-		return r.Filed.After(renewed.Add(-q.GracePeriod/4)) && now.Sub(r.Filed) < requestLife
+		return r.Filed.After(renewed.Add(-q.renewalInterval())) && now.Sub(r.Filed) < requestLife
 	}
 	return r.Settled.After(renewed) && now.Sub(r.Settled) < 2*q.GracePeriod
 }

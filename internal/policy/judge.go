@@ -148,7 +148,7 @@ var gravity = map[State]int{Up: 0, Degraded: 1, Unknown: 2, Black: 3}
 func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.Age, now time.Time) {
 	plain := q.Count(ages, now)
 	alarming := !plain.TooFew && q.Overdue(plain.Crossing, now)
-	if alarm := plain.Crossing.Renewed.Add(q.Threshold() / 2); alarming && alarm.After(j.Alarm) {
+	if alarm := plain.Crossing.Renewed.Add(q.overdueAfter()); alarming && alarm.After(j.Alarm) {
 		j.Alarm = alarm
 	}
 
@@ -166,10 +166,13 @@ func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.
 	if !tally.TooFew && tally.State != Black {
 		j.lookBy(tally.Crossing.LookAt)
 	}
-	overdue := slices.DeleteFunc(slices.Clone(j.Overdue), func(node string) bool {
-		age, member := ages[node]
-		return !member || !q.Overdue(age, now)
-	})
+	var overdue []string
+	for node, age := range ages {
+		if q.Overdue(age, now) {
+			overdue = append(overdue, node)
+		}
+	}
+	slices.Sort(overdue)
 	if name == "" || alarming {
 		j.Ask = q.sample(j.Ask, overdue)
 	}

@@ -203,6 +203,19 @@ func TestNodeOfDatesTheMarkOfRemoval(t *testing.T) {
 	}
 }
 
+func TestManagedFieldsDateOnlyTheLastTaint(t *testing.T) {
+	other, karpenter := corev1.Taint{Key: "dedicated"}, corev1.Taint{Key: "karpenter.sh/disrupted"}
+	meta := metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{
+		{Time: new(metav1.Unix(90, 0)), FieldsV1: metav1.NewFieldsV1(`{"f:status":{}}`)},
+		{Time: new(metav1.Unix(70, 0)), FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:taints":{}}}`)},
+	}}
+	for want, taints := range map[time.Time][]corev1.Taint{time.Unix(71, 0): {other, karpenter}, {}: {karpenter, other}} {
+		if got := NodeOf(&corev1.Node{ObjectMeta: meta, Spec: corev1.NodeSpec{Taints: taints}}, "").UnmarkedAt; !got.Equal(want) {
+			t.Errorf("with %v the mark is dated %s, want %s", taints, got, want)
+		}
+	}
+}
+
 func TestOnlyOrdinaryAddressesOfANodeAreKept(t *testing.T) {
 	for address, want := range map[string]bool{"10.0.0.1": true, "fd00::1": true, "169.254.0.1": false, "fe80::1": false, "0.0.0.0": false, "node.invalid": false} {
 		node := &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}}}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"net/netip"
 	"slices"
@@ -60,11 +61,13 @@ func NodeOf(node *corev1.Node, groupBy string) Node {
 	}
 	// Taints are appended, so one that bears no time is no older than those before it.
 	var added time.Time
-	for _, taint := range node.Spec.Taints {
+	for i, taint := range node.Spec.Taints {
 		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil && taint.Key == autoscalerTaint {
 			added = time.Unix(seconds, 0)
 		} else if taint.TimeAdded != nil {
 			added = taint.TimeAdded.Time
+		} else if written := taintsWritten(node); i == len(node.Spec.Taints)-1 && written.After(added) {
+			added = written
 		}
 		if slices.Contains(removalTaints, taint.Key) {
 			n.Leaving, marks = true, append(marks, added)
@@ -74,6 +77,17 @@ func NodeOf(node *corev1.Node, groupBy string) Node {
 		n.UnmarkedAt = slices.MinFunc(marks, time.Time.Compare)
 	}
 	return n
+}
+
+// taintsWritten returns when the list of taints was last written, which dates the last of them. The list has one entry
+// in managedFields, whose time is cut to the second and is rounded up here. It is zero if there is none.
+func taintsWritten(node *corev1.Node) time.Time {
+	for _, entry := range node.ManagedFields {
+		if entry.Time != nil && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:taints"`)) {
+			return entry.Time.Add(time.Second)
+		}
+	}
+	return time.Time{}
 }
 
 // kubeletAddress takes no names and no link-local addresses, such as a cloud's metadata service: a tenant writes these.

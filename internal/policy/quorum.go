@@ -58,13 +58,19 @@ func (q *Quorum) Record(began time.Time, state State) {
 // Late reports whether a Lease is worth finding out about. That comes well before it is silent, so that the nodes are
 // known by the time that every second counts.
 func (q *Quorum) Late(age leaseage.Age, now time.Time) bool {
-	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) > q.GracePeriod/2
+	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) >= max(q.GracePeriod/2, q.overdueAfter())
 }
 
 // Overdue reports whether a kubelet has missed a renewal.
 func (q *Quorum) Overdue(age leaseage.Age, now time.Time) bool {
-	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) > q.Threshold()/2
+	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) >= q.overdueAfter()
 }
+
+func (q *Quorum) overdueAfter() time.Duration {
+	return leaseage.OverdueAfter(q.Threshold(), q.GracePeriod)
+}
+
+func (q *Quorum) renewalInterval() time.Duration { return leaseage.RenewalInterval(q.GracePeriod) }
 
 // Last returns the state of the previous look.
 func (q *Quorum) Last() State { return q.last }
@@ -119,13 +125,13 @@ func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
 	return t
 }
 
-// deadline is that of the oldest Lease among those that fell silent together. Kubelets renew a little over a quarter of
-// a grace period apart, so the last of the quorum can reach its threshold only after the first has been given up.
+// deadline is that of the oldest Lease among those that fell silent together. Their last renewals are up to
+// one interval apart, so the last of the quorum can reach its threshold only after the first has been given up.
 func (q *Quorum) deadline(nodes map[string]leaseage.Age, quorum []string) time.Time {
 	last := nodes[quorum[len(quorum)-1]].Renewed
 	oldest := last
 	for _, name := range quorum {
-		if renewed := nodes[name].Renewed; renewed.Before(oldest) && last.Sub(renewed) <= q.GracePeriod*11/40 {
+		if renewed := nodes[name].Renewed; renewed.Before(oldest) && last.Sub(renewed) <= q.renewalInterval() {
 			oldest = renewed
 		}
 	}

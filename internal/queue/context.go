@@ -61,6 +61,15 @@ func Turn(ctx context.Context, p Priority) (_ context.Context, done func()) {
 	return ctx, done
 }
 
+// TryTurn is like [Turn], for a request that is left out rather than wait.
+func TryTurn(ctx context.Context, p Priority) (done func(), ok bool) {
+	q, shared := ctx.Value(sharedKey{}).(*Queue)
+	if !shared {
+		return func() {}, true
+	}
+	return q.TryTake(p)
+}
+
 // Backlogged reports whether so much waits in the context's shared Queue that holds would be late if levels kept their order.
 func Backlogged(ctx context.Context) bool {
 	q, ok := ctx.Value(sharedKey{}).(*Queue)

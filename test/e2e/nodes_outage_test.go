@@ -2,11 +2,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -74,27 +68,6 @@ func (r nodesRig) finalize(names []string) {
 		r.t.Cleanup(func() {
 			_, _ = r.Client.CoreV1().Nodes().Patch(context.Background(), name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 		})
-	}
-}
-
-func (r nodesRig) requestCertificates(names []string) {
-	r.t.Helper()
-	requests := r.Client.CertificatesV1().CertificateSigningRequests()
-	_, key, err := ed25519.GenerateKey(nil)
-	harness.Must(r.t, err)
-	for _, name := range names {
-		der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "system:node:" + name, Organization: []string{"system:nodes"}}}, key)
-		harness.Must(r.t, err)
-		_, err = requests.Create(r.t.Context(), &certificatesv1.CertificateSigningRequest{
-			ObjectMeta: metav1.ObjectMeta{Name: "csr-" + name},
-			Spec: certificatesv1.CertificateSigningRequestSpec{
-				Request:    pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}),
-				SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
-				Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
-			},
-		}, metav1.CreateOptions{})
-		harness.Must(r.t, err)
-		r.t.Cleanup(func() { _ = requests.Delete(context.Background(), "csr-"+name, metav1.DeleteOptions{}) })
 	}
 }
 
@@ -158,7 +131,7 @@ func TestAHoldNeedsAnOutage(t *testing.T) {
 		d := r.start(nodesConfig())
 		r.CutOff()
 		harness.Eventually(t, r.scaled("web 3->0"))
-		r.requestCertificates(r.Names)
+		r.requestCertificates(nodesBootstrapToken, r.Names...)
 		nodesSay(d, "Degraded", "NodesRejoining", r.Names[0])
 		harness.Eventually(t, r.scaled("web 3->0", "web 0->3"))
 		harness.Consistently(t, coreKubeletsThreshold, r.scaled("web 3->0", "web 0->3"))

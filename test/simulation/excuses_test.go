@@ -84,7 +84,10 @@ func (w *world) rejoin() {
 		request := must(x509.CreateCertificateRequest(nil, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "system:node:" + k.name}}, key))
 		w.main.put(signingRequests, &certificatesv1.CertificateSigningRequest{
 			ObjectMeta: metav1.ObjectMeta{Name: k.name, CreationTimestamp: metav1.Now()},
-			Spec:       certificatesv1.CertificateSigningRequestSpec{Request: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})},
+			Spec: certificatesv1.CertificateSigningRequestSpec{
+				Request:  pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request}),
+				Username: "system:bootstrap:abcdef", Groups: []string{"system:bootstrappers"},
+			},
 		})
 	}
 	w.endCut()
@@ -113,9 +116,6 @@ func checkHoldsNeedAnOutage(h *history, a *audit) {
 	for _, e := range h.excuses {
 		// By then an earlier Black has ended, or the next list of nodes has been made and acted on.
 		settled := span{e.from + h.Grace/2 + 10*time.Second, min(e.to, h.atEnd.at)}
-		if e.rejoining && h.Story == gardenerStory {
-			settled.from += h.threshold() // a fleet looks at signing requests only once it is Black
-		}
 		if settled.from >= settled.to {
 			continue
 		}
