@@ -219,10 +219,13 @@ func TestALeaderIsRestartedOnlyIfItIsWedged(t *testing.T) {
 		r.Register(hook)
 		r.startDaemons()
 
-		backend.Set(controlplane.WebhookRefuse)
-		r.wantSpared(10*time.Second, "has refused requests for Leases", wedgedLeaders...)
-		backend.Set(controlplane.WebhookAllow)
-		r.waitLeaders("Up")
+		for _, mode := range []controlplane.WebhookMode{controlplane.WebhookRefuse, controlplane.WebhookHang} {
+			backend.Set(mode)
+			r.waitLeaders("Black")
+			r.wantSpared(10*time.Second, "has refused requests for Leases", wedgedLeaders...)
+			backend.Set(controlplane.WebhookAllow)
+			r.waitLeaders("Up")
+		}
 		r.wedgeBothAndWantRestarts()
 	})
 	t.Run("three hosts", func(t *testing.T) {
@@ -270,5 +273,34 @@ targets:
 	pod.Status.ContainerStatuses[0].State.Running.StartedAt = metav1.NewTime(time.Now().Add(-time.Hour))
 	_, err := r.Client.CoreV1().Pods(r.Namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
 	harness.Must(t, err)
+	causesRestarted(t, restarted)
+}
+
+func TestADiscoveredTargetLooksForTheCauseBeforeItRestarts(t *testing.T) {
+	t.Parallel()
+	r := newCausesRig(t)
+	r.Deployment("manager", 1)
+	stop := r.leadIn(r.Namespace, "operator", causesAs(r.Client))
+	backend := r.hookLeases()
+	fleetSecret(r.Cluster, "prod-kubeconfig", "tenant: prod", map[string][]byte{"value": r.Admin.Kubeconfig(r.URL)})
+	d := harness.Start(t, harness.Config(`
+management: {kubeconfig: %s}
+targets:
+- name: tenants
+  discover: {secrets: {name: prod-kubeconfig}, namespaces: [%[2]s]}
+  internal: {secret: {name: prod-kubeconfig, key: value}}
+  interval: 500ms
+  initialDelay: 0s
+  probes: [{name: manager, controllerLease: {name: operator, namespace: %[2]s, staleAfter: 9s}}]
+  dependents: [{name: manager, workload: {kind: Deployment, name: manager}, dependsOn: [manager], restart: {when: Black}}]`,
+		r.admin, r.Namespace))
+	d.WaitLog("probe=manager", "state=Up")
+	restarted := func() bool { return r.GetDeployment("manager").Generation > 1 }
+
+	backend.Set(controlplane.WebhookRefuse)
+	d.WaitLog("not restarting", "fails at webhook")
+	causesSpared(t, restarted)
+	stop()
+	backend.Set(controlplane.WebhookAllow)
 	causesRestarted(t, restarted)
 }
