@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/gardener"
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 )
@@ -179,7 +180,11 @@ func (t *table) probe(p config.Probe) {
 	case p.ControllerLease != nil:
 		lease := Need{Resource: kube.Leases, Namespace: p.ControllerLease.Namespace, Name: p.ControllerLease.Name}
 		t.add(Routine, "get", lease)
-		if inquires || t.restartsWhenBlack(p) {
+		restarts := policy.RestartsOn(t.spec, p)
+		if restarts {
+			t.add(InOutage, "get", Need{URL: "/metrics"}) // or its silence is left in doubt
+		}
+		if inquires || restarts {
 			lease.Limit = DryRunOnly
 			t.add(Optional, "update", lease) // to try a silent controller's renewal
 			t.watchRenewals()
@@ -222,12 +227,6 @@ func (t *table) watchRenewals() {
 	t.add(Optional, "get", Need{URL: "/metrics"})
 }
 
-func (t *table) restartsWhenBlack(p config.Probe) bool {
-	return slices.ContainsFunc(t.spec.Dependents, func(d config.Dependent) bool {
-		return d.Restart != nil && d.Restart.When == config.WhenBlack && slices.Contains(d.DependsOn, p.Name)
-	})
-}
-
 func (t *table) dependent(d config.Dependent) {
 	o := inventory.Dependent{Dependent: d}.Objects()
 	object := Need{Kind: metav1.TypeMeta{APIVersion: o.APIVersion, Kind: o.Kind}, Namespace: o.Namespace, Name: o.Name}
@@ -245,7 +244,11 @@ func (t *table) dependent(d config.Dependent) {
 	t.add(InOutage, "get patch", object)
 	t.add(Optional, "create", Need{Resource: kube.Events, Namespace: cmp.Or(o.Namespace, metav1.NamespaceDefault)})
 	if d.Workload != nil {
-		t.add(Optional, "list", Need{Resource: kube.Pods, Namespace: o.Namespace})
+		use := Optional
+		if policy.StartupTime(d, t.spec.Probes) > 0 {
+			use = InOutage // to tell a wedged process from one that is starting
+		}
+		t.add(use, "list", Need{Resource: kube.Pods, Namespace: o.Namespace})
 	}
 	switch {
 	case d.Workload == nil || d.Restart != nil:

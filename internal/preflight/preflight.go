@@ -152,7 +152,7 @@ func (p *Preflight) lacking(ctx context.Context, need Need) (obstacles []Obstacl
 	}
 	for _, n := range resolved {
 		for _, verb := range n.Verbs {
-			access := kube.Access{Verb: verb, Resource: n.Resource, Subresource: n.Subresource, Namespace: n.Namespace, Name: n.Name}
+			access := kube.Access{Verb: verb, Resource: n.Resource, Subresource: n.Subresource, Namespace: n.Namespace, Name: n.Name, URL: n.URL}
 			granted, askErr := allowed(ctx, conn, access)
 			if err = errors.Join(err, askErr); askErr == nil && !granted {
 				obstacles = append(obstacles, Obstacle{n.Who, fmt.Sprintf("not permitted: grant %s", access)})

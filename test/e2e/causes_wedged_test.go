@@ -263,6 +263,9 @@ targets:
 	withoutPods := start(r.User(controlplane.Allow("", controlplane.Rule("*", "apps", "*"), controlplane.Rule("*", "coordination.k8s.io", "*"))))
 	restarted := func() bool { return r.GetDeployment("manager").Generation > 1 }
 
+	withoutPods.WaitLog("could not act", "grant list pods")
+	withoutPods.WaitLog("could not act", "grant get /metrics")
+
 	// A holder that is refused exits, and the kubelet starts it again.
 	stop()
 	causesWithheld(withoutPods, "list pods")
