@@ -119,7 +119,7 @@ func (r *wedgedRig) startDaemon(install, config string) {
 		config = strings.ReplaceAll(config, "/etc/kubernetes/manifests/kube-"+name+".yaml", manifest)
 	}
 	config = regexp.MustCompile(`(controllerLease: \{name: [a-z-]+)[^}]*`).ReplaceAllString(config, "$1, staleAfter: 9s")
-	config = strings.Replace(config, "- name: cluster\n", "- name: prod\n  initialDelay: 0s\n  interval: 2s\n", 1)
+	config = strings.Replace(config, "- name: cluster\n", "- name: prod\n  initialDelay: 0s\n  interval: 3s\n", 1)
 	d := wedgedDaemon{install: install, stateDir: filepath.Join(r.t.TempDir(), "state"), pager: newNotifyReceiver(r.t, nil)}
 	d.Daemon = harness.Start(r.t, config+fmt.Sprintf("notify: [{webhook: %q}]\n", d.pager.URL), "--state-dir", d.stateDir)
 	r.daemons = append(r.daemons, d)
