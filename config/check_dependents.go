@@ -217,7 +217,7 @@ func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation strin
 		cluster.search = fmt.Sprint(search.Gardener, search.Secrets, search.Services, search.Namespaces)
 		if d.In == InManagement && o.Namespace != "" && !hasPlaceholder(o.Namespace+o.Name+o.Selector) &&
 			!slices.Equal(search.Namespaces, []string{o.Namespace}) {
-			c.warn(at, "every discovered target would hold this one subject, and release the others' holds; leave out namespace, or use {cluster}")
+			c.warn(at, "every discovered target would hold this one subject, for as long as any of them is Black; leave out namespace, or use {cluster}")
 		}
 		if o.Namespace == "{namespace}" {
 			o.Namespace = ""
@@ -227,7 +227,7 @@ func (c *checker) claimObjects(at key, d *Dependent, o Objects, annotation strin
 	c.claim(at, d, subjectID{cluster, group, o.Kind, o.Namespace, o.Name, o.Selector, annotation})
 }
 
-// claim refuses a second holder of a subject: one would release what the other still wants held.
+// claim refuses a second entry for a subject, whose levels and limit would be at odds with the first's.
 func (c *checker) claim(at key, d *Dependent, id subjectID) {
 	if d.ScaleDown == nil {
 		return
