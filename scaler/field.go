@@ -30,13 +30,9 @@ func Annotation(cluster *rest.Config, spec config.Annotation) Subject {
 func newAnnotation(conn *kube.Connection, objects config.Objects, key string, value json.RawMessage) *fieldSubject {
 	return &fieldSubject{
 		conn: conn.Racing(), objects: objects, what: "annotation " + key,
-		field: annotationField(key), value: value, ledger: marks.AnnotationHolds, key: key, lock: locks[key],
+		field: annotationField(key), value: value, ledger: marks.AnnotationHolds, key: key,
 	}
 }
-
-// locks names the annotations that another program takes in turns. A value that is there is somebody's turn, which
-// they could not give up while ours stood in its place.
-var locks = map[string]string{"weave.works/kured-node-lock": "kured's lock"}
 
 // Field returns the Subject that holds objects by setting one field, such as spec.suspend. It needs what [Annotation] does.
 func Field(cluster *rest.Config, spec config.Field) Subject { return newField(kube.For(cluster), spec) }
@@ -59,8 +55,6 @@ type fieldSubject struct {
 	field   fieldPath
 	// value is empty for a subject that was found with no config.
 	value json.RawMessage
-	// lock is set if the field is a lock, and names it.
-	lock string
 	// The record is under key, in the JSON of the annotation that ledger names. Several dependents may share an object.
 	ledger, key string
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/kured"
 )
 
 // A fieldRecord is all that is stored of one field. Its JSON form stays readable in every later release.
@@ -71,9 +72,9 @@ func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw
 	if o.found.value != nil && !o.facts.Down {
 		o.owners = ownersOf(meta, s.field)
 		o.facts.ChangedBy = managerNames(o.owners)
-		if s.lock != "" {
-			o.facts.Refusal = s.lock + " is taken, and is never replaced"
-		}
+	}
+	if s.key == kured.Lock && !o.facts.Down {
+		o.facts.Refusal = kured.WhyLockMustNotBeTaken(o.found.value != nil, raw)
 	}
 	return o
 }

@@ -3,30 +3,15 @@ package host
 import (
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
-)
 
-// Flag returns the last value that the containers' command lines give a flag, or "".
-func Flag(name string, containers ...corev1.Container) (value string) {
-	for _, c := range containers {
-		// Some run it through a shell, with the whole line in one argument.
-		words := strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " "))
-		for i, word := range words {
-			if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
-				value = given
-			} else if word == "--"+name && i+1 < len(words) {
-				value = words[i+1]
-			}
-		}
-	}
-	return strings.Trim(value, `"'`)
-}
+	"github.com/blackwatch-dev/blackwatch/internal/podspec"
+)
 
 // DefaultGracePeriod is kube-controller-manager's --node-monitor-grace-period in a release, where no flag changes it.
 func DefaultGracePeriod(release *version.Version) time.Duration {
@@ -43,7 +28,7 @@ func GracePeriod(manifest string) (period time.Duration, known bool) {
 	if err != nil || yaml.Unmarshal(text, &pod) != nil {
 		return 0, false
 	}
-	if given := Flag("node-monitor-grace-period", pod.Spec.Containers...); given != "" {
+	if given := podspec.Flag("node-monitor-grace-period", pod.Spec.Containers...); given != "" {
 		period, err := time.ParseDuration(given)
 		return period, err == nil
 	}

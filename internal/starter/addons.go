@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/kured"
 )
 
 var cronJobs = kube.Resource{Group: "batch", Version: "v1", Name: "cronjobs"}
@@ -24,10 +25,10 @@ var cronJobs = kube.Resource{Group: "batch", Version: "v1", Name: "cronjobs"}
 type addOn struct{ name, repository string }
 
 var (
-	autoscaler  = addOn{"the cluster autoscaler", "cluster-autoscaler"}
-	karpenter   = addOn{"Karpenter", "karpenter/controller"}
-	descheduler = addOn{"descheduler", "descheduler"}
-	kured       = addOn{"kured", "kured"}
+	autoscaler   = addOn{"the cluster autoscaler", "cluster-autoscaler"}
+	karpenter    = addOn{"Karpenter", "karpenter/controller"}
+	descheduler  = addOn{"descheduler", "descheduler"}
+	rebootDaemon = addOn{"kured", "kured"}
 )
 
 // Neither add-on can do its work without these rights across the cluster, which no tenant can grant.
@@ -79,9 +80,9 @@ func (l *look) addOns(ctx context.Context) {
 			l.Deschedulers = append(l.Deschedulers, found.object())
 		}
 	}
-	for _, found := range l.withoutCopies(ctx, kured, installs[kured], patchNodes) {
-		if why := whyKuredsLockIsNoHold(found); why != "" {
-			l.leaveOut(kured, fmt.Sprintf("%s %s", found, why))
+	for _, found := range l.withoutCopies(ctx, rebootDaemon, installs[rebootDaemon], patchNodes) {
+		if why := kured.WhyLockIsNoHold(found.namespace, found.name, found.container); why != "" {
+			l.leaveOut(rebootDaemon, fmt.Sprintf("%s %s", found, why))
 		} else if l.may(ctx, "patch", kube.DaemonSets, found.namespace) {
 			l.Kureds = append(l.Kureds, found.object())
 		}
@@ -113,7 +114,7 @@ func (l *look) installs(ctx context.Context) map[addOn][]install {
 	})
 	l.saw("list cronjobs", err)
 	_, err = kube.ListBuiltIn(ctx, l.conn, kube.Query{Resource: kube.DaemonSets, PageSize: 100}, func(d *appsv1.DaemonSet) {
-		note("DaemonSet", d.ObjectMeta, d.Spec.Template.Spec, kured)
+		note("DaemonSet", d.ObjectMeta, d.Spec.Template.Spec, rebootDaemon)
 	})
 	l.saw("list daemonsets", err)
 	return installs

@@ -5,14 +5,16 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kured"
 )
 
 func TestAnAddOnIsKnownByItsImage(t *testing.T) {
 	for image, want := range map[string]addOn{
 		"registry.k8s.io/descheduler/descheduler:v0.33.0":         descheduler,
 		"mirror.example.com:5000/descheduler":                     descheduler,
-		"ghcr.io/kubereboot/kured:1.15.0@sha256:abc":              kured,
-		"kured@sha256:abc":                                        kured,
+		"ghcr.io/kubereboot/kured:1.15.0@sha256:abc":              rebootDaemon,
+		"kured@sha256:abc":                                        rebootDaemon,
 		"k8s.gcr.io/autoscaling/cluster-autoscaler-arm64:v1.25.0": autoscaler,
 		"public.ecr.aws/karpenter/controller:1.0.5":               karpenter,
 		"example.com/kured-log-shipper":                           {},
@@ -21,7 +23,7 @@ func TestAnAddOnIsKnownByItsImage(t *testing.T) {
 		"example.com/cluster-autoscaler-dashboard":                {},
 		"example.com/karpenter/exporter":                          {},
 	} {
-		for _, a := range []addOn{autoscaler, karpenter, descheduler, kured} {
+		for _, a := range []addOn{autoscaler, karpenter, descheduler, rebootDaemon} {
 			if got := a.runsIn(corev1.Container{Image: image}); got != (a == want) {
 				t.Errorf("%s runs %s = %t", image, a.name, got)
 			}
@@ -45,7 +47,7 @@ func TestKuredIsHeldOnlyWhereItsLockStopsIt(t *testing.T) {
 		"another's DaemonSet":  {corev1.Container{Args: []string{"--ds-name=kube-proxy"}}, "--ds-name"},
 		"a lock of other name": {corev1.Container{Env: env("KURED_LOCK_ANNOTATION", "a/b")}, "--lock-annotation"},
 	} {
-		why := whyKuredsLockIsNoHold(install{namespace: "kube-system", name: "kured", container: c.container})
+		why := kured.WhyLockIsNoHold("kube-system", "kured", c.container)
 		if (why == "") != (c.why == "") || !strings.Contains(why, c.why) {
 			t.Errorf("%s: why = %q, want %q", name, why, c.why)
 		}

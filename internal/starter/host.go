@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/podspec"
 )
 
 // KubeadmDir is where kubeadm keeps a host's manifests and certificates.
@@ -77,4 +77,4 @@ func findHost(conn *kube.Connection, dir string) (*Host, error) {
 	return h, nil
 }
 
-func flag(pod corev1.Pod, name string) string { return host.Flag(name, pod.Spec.Containers...) }
+func flag(pod corev1.Pod, name string) string { return podspec.Flag(name, pod.Spec.Containers...) }

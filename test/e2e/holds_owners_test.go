@@ -240,3 +240,13 @@ func TestKuredsLockIsTakenOnlyWhileItIsFree(t *testing.T) {
 		})
 	}
 }
+
+func TestKuredsLockIsNotTakenWhereThatWouldStopNothing(t *testing.T) {
+	r := coreParallel(t)
+	r.Deployment("kured", 1)
+	r.PatchDeployment("kured", `{"spec": {"template": {"spec": {"containers": [{"name": "kured", "image": "i", "args": ["--concurrency=2"]}]}}}}`)
+	d := r.start(holdsConfig("annotation: {object: {apiVersion: apps/v1, kind: Deployment, namespace: $NS, name: kured}, key: weave.works/kured-node-lock}", ""))
+	r.blackOut(d)
+	holdsWaitMessage(d, "it", "--concurrency of 2")
+	harness.Must(t, remedyDiff(nil, r.GetDeployment("kured").Annotations))
+}
