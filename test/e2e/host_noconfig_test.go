@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/blackwatch-dev/blackwatch/test/harness"
@@ -65,4 +67,34 @@ func TestNothingDeniesAHoldThatItDidNotLookFor(t *testing.T) {
 
 	hostWant(t, r.command("release", cluster...), 0, "released")
 	harness.Must(t, r.inPlace())
+}
+
+func TestDaemonThatCannotStartStillEndsItsHolds(t *testing.T) {
+	r := hostParallel(t).withUnit()
+	// The limit has to outlast a slow machine's way to the kill.
+	d := r.run(coreTarget + hostDependents + hostHeldPod + strings.Replace(hostHeldUnit, "scaleDown: {}", "scaleDown: {maxHold: 15s}", 1))
+	r.blackOut(d)
+	harness.Eventually(t, hostAll(r.parked, r.systemd.Is(hostUnit, "inactive")))
+	d.Kill()
+	harness.Must(t, os.Truncate(d.ConfigPath, 0))
+
+	run := func(args ...string) harness.Command {
+		return r.command("run", append([]string{"--config", d.ConfigPath}, args...)...)
+	}
+	mend := "blackwatch release --state-dir " + r.stateDir
+	hostWant(t, run("--dry-run"), 1, d.ConfigPath, "on this host: unit "+hostUnit, r.manifest, mend)
+	hostWant(t, run("--no-such-flag", "--dry-run"), 1, "no-such-flag", r.manifest, mend)
+	harness.Eventually(t, func() error {
+		hostWant(t, run(), 1, r.manifest, mend) // as systemd starts it again and again
+		return r.systemd.Is(hostUnit, "active")()
+	})
+	harness.Must(t, r.parked())
+
+	hostWant(t, r.command("release", "--config", d.ConfigPath, "--dependent", "unit"), 1, d.ConfigPath, "release --state-dir")
+	harness.Must(t, r.parked())
+	hostWant(t, r.command("release", "--config", d.ConfigPath), 1, d.ConfigPath, "done: static pod", "Not searched: any cluster")
+	harness.Must(t, r.inPlace())
+	if output := hostWant(t, run(), 1); strings.Contains(output, mend) {
+		t.Errorf("with nothing held, the daemon says:\n%s", output)
+	}
 }
