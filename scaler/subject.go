@@ -28,6 +28,8 @@ type Watcher interface {
 	Subject
 	// Watch returns at once, and from then on calls changed, which must not block, until ctx ends.
 	Watch(ctx context.Context, changed func())
+	// Refresh brings what Look returns up to date, in case the watch lags. If it fails, Look goes on as before.
+	Refresh(ctx context.Context)
 }
 
 // An Object is one thing that can be held, as it was when looked at. At most one write is made through it.

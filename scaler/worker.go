@@ -62,6 +62,8 @@ type worker struct {
 	generation int
 	// delayServedFor is the direction whose level and delay have been waited out, so that a retry does not wait again.
 	delayServedFor Want
+	// outageConfirmed is whether the subject was last seen first-hand, by a read or a write, under an order to hold.
+	outageConfirmed bool
 	// lastWrite was made at lastWriteAt. unanswered is one that was sent since, and not known to be made.
 	lastWrite   policy.Verb
 	lastWriteAt time.Time
@@ -124,6 +126,10 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		case p.next.Verb == policy.NoWrite && w.unanswered.Direction == policy.WantUp && p.isUp():
 			w.followUp(pass, w.unanswered, time.Now())
 			return 0, nil
+		case p.next.Verb == policy.NoWrite && w.beginsOrEndsOutage(order.Want):
+			// A write finds out whether the watch lags, by its resource version. Doing nothing would not.
+			w.refresh(pass, order.Want)
+			continue
 		case p.next.Verb == policy.NoWrite:
 			return w.reportSteadyState(p, order.Order), nil
 		case p.next.Bar != "":
@@ -142,6 +148,9 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		case err == nil && p.next.Verb.ChangesOnlyARecord():
 		case err == nil || pass.Err() != nil:
 			w.delayServedFor = Keep
+			if err == nil && order.Want != Keep {
+				w.outageConfirmed = order.Want == Down
+			}
 			return 0, nil
 		case errors.Is(err, ErrChanged) && written > 0:
 		case errors.Is(err, ErrChanged) && conflicts < conflictRetries:
@@ -156,6 +165,21 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 			w.tellOnce("failed", Event{Action: action(p.next), Message: message, Err: err})
 			return 0, err
 		}
+	}
+}
+
+func (w *worker) beginsOrEndsOutage(want Want) bool {
+	return want == Down && !w.outageConfirmed || want == Up && w.outageConfirmed
+}
+
+// refresh reads a subject that is otherwise known only from a watch.
+func (w *worker) refresh(pass context.Context, want Want) {
+	w.outageConfirmed = want == Down
+	if watcher, ok := w.Subject.(Watcher); ok {
+		defer w.settleAfter(pass, downWait)()
+		ctx, cancel := context.WithTimeout(queue.At(pass, w.lookPriority(want)), lookTimeout)
+		defer cancel()
+		watcher.Refresh(ctx)
 	}
 }
 

@@ -117,6 +117,15 @@ func (w *workload) Watch(ctx context.Context, changed func()) {
 	}, changed)
 }
 
+func (w *workload) Refresh(ctx context.Context) {
+	if w.mirror == nil || w.mirror.Err() != nil {
+		return // Look reads for itself
+	}
+	if reply, err := w.conn.Do(kube.Urgent(ctx), kube.Request{Path: w.resource.Path(w.spec.Namespace, w.spec.Name)}); err == nil {
+		w.mirror.Put(reply.Body)
+	}
+}
+
 func (w *workload) Look(ctx context.Context) ([]Object, error) {
 	var (
 		object *workloadObject

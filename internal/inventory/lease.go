@@ -49,6 +49,12 @@ func (s *leaseChecked) Watch(ctx context.Context, changed func()) {
 	}
 }
 
+func (s *leaseChecked) Refresh(ctx context.Context) {
+	if watcher, ok := s.Subject.(scaler.Watcher); ok {
+		watcher.Refresh(ctx)
+	}
+}
+
 func (s *leaseChecked) Look(ctx context.Context) ([]scaler.Object, error) {
 	objects, err := s.Subject.Look(ctx)
 	for i, object := range objects {

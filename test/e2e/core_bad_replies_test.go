@@ -120,10 +120,10 @@ func TestAnAPIServerThatThrottlesEverythingGetsHalfAsManyRequests(t *testing.T) 
 
 	calm := count()
 	throttled.Store(true)
-	if got := count(); 2*got > calm {
-		t.Errorf("%d requests under 429s, and %d in as long a calm", got, calm)
-	} else {
-		t.Logf("%d requests under 429s, and %d in as long a calm", got, calm)
+	time.Sleep(2 * time.Second) // for so long a 429 may be bad luck, and is retried
+	got := count()
+	if t.Logf("%d requests under 429s, and %d in as long a calm", got, calm); 2*got > calm {
+		t.Error("that is over half")
 	}
 
 	throttled.Store(false)
@@ -131,9 +131,8 @@ func TestAnAPIServerThatThrottlesEverythingGetsHalfAsManyRequests(t *testing.T) 
 	harness.Eventually(t, r.scaled("web 3->0"))
 }
 
-// The owner starts a stopped workload in mid-outage, and the watch does not tell.
-func TestAWatchThatFallsSilentIsReplaced(t *testing.T) {
-	r := coreParallel(t)
+// coreWithADeafWatch starts the daemon on the stopped Deployment web, whose first watch brings nothing.
+func coreWithADeafWatch(r *coreRig) *harness.Daemon {
 	r.Deployment("web", 0)
 	var watches atomic.Int64
 	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
@@ -145,7 +144,25 @@ func TestAWatchThatFallsSilentIsReplaced(t *testing.T) {
 		apiserver.ServeHTTP(w, request)
 	})
 	d := r.start(coreTarget + coreHeld("load-balancer", "web"))
-	harness.Eventually(t, coreAtLeast("watches", &watches, 1))
+	harness.Eventually(r.t, coreAtLeast("watches", &watches, 1))
+	return d
+}
+
+func TestAWatchThatLagsMakesNoHoldLate(t *testing.T) {
+	r := coreParallel(t)
+	d := coreWithADeafWatch(r)
+	started := time.Now()
+	r.PatchDeployment("web", `{"spec":{"replicas":3}}`)
+	r.blackOut(d)
+	r.WaitReplicas("web", 0)
+	if time.Since(started) > time.Minute {
+		t.Error("the hold waited until the watch was replaced")
+	}
+}
+
+func TestAWatchThatFallsSilentIsReplaced(t *testing.T) {
+	r := coreParallel(t)
+	d := coreWithADeafWatch(r)
 	r.blackOut(d)
 	time.Sleep(coreQuiet)
 	r.PatchDeployment("web", `{"spec":{"replicas":3}}`)

@@ -47,7 +47,7 @@ func (h *history) couldHold(s span) bool {
 	const longestBlip, afterBlip = 3 * time.Second, 3 * time.Second
 	covered := !slices.ContainsFunc(h.Steps, func(s step) bool { return s.Move == reload && !h.covers(variant(s.N), first) })
 	return covered && !h.DryRun && (h.Window == 0 || !s.overlaps(span{windowOpens, windowOpens + h.Window})) &&
-		!h.phases.ever(s, differs(active)) && !h.slowSeed.ever(s, equals(true)) && !h.lagging.ever(s, equals(true)) &&
+		!h.phases.ever(s, differs(active)) && !h.slowSeed.ever(s, equals(true)) &&
 		!h.internalPath.ever(s, func(m mode) bool { return !m.usable() && m != slicesRefused }) &&
 		blips.to-blips.from <= longestBlip && blips.to+afterBlip <= s.to &&
 		!s.overlapsAny(h.pauses) && !s.overlapsAny(h.edits) && !(span{s.to - startUp, s.to}).overlapsAny(h.upsets) && !h.writeFailed(s, first)
