@@ -78,6 +78,30 @@ func TestOnlyANodesOwnSigningRequestEndsAHold(t *testing.T) {
 	})
 }
 
+func TestADiscoveredTargetIsNotHeldForKubeletsThatRejoin(t *testing.T) {
+	r := newNodesRig(coreParallel(t), nil)
+	fleetSecret(r.Cluster, "one-kubeconfig", "app: tenant", map[string][]byte{"value": r.user.Kubeconfig(r.URL)})
+	d := harness.Start(t, r.config(`
+management: {kubeconfig: $INTERNAL}
+targets:
+- name: fleet
+  discover: {secrets: {name: "{cluster}-kubeconfig", selector: app=tenant}, namespaces: [$NS]}
+  internal: {secret: {name: "{cluster}-kubeconfig", key: value}}
+  initialDelay: 0s
+  probes:
+  - {name: kubelets, nodeLeases: {gracePeriod: 30s, nodeSelector: "$NODES"}}
+  dependents:
+  - {workload: {kind: Deployment, name: web}, dependsOn: [kubelets], scaleDown: {}, scaleUp: {}}
+`))
+	d.WaitProbe("fleet/one", "kubelets", "Up")
+	r.CutOff()
+	r.requestCertificates(nodesBootstrapToken, r.Names...)
+	d.WaitStatus(func(s harness.Status) error {
+		return fleetMentions("reason", []string{s.Target("fleet/one").Probe("kubelets").Reason}, "NodesRejoining")
+	})
+	harness.Consistently(t, coreQuiet, r.scaled())
+}
+
 func TestATaintThatKarpenterAddsDuringAHoldOutlastsARestart(t *testing.T) {
 	r := newNodesRig(coreParallel(t), nil)
 	d := r.start(nodesConfig())
