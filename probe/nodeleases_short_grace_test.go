@@ -45,26 +45,26 @@ func tenKubelets(oldest, back time.Time) (all kubelets) {
 }
 
 func TestAShortGracePeriodEndsTheWaitForReadyNodes(t *testing.T) {
-	for _, seconds := range []time.Duration{16, 20, 24} {
-		withShortGrace(t, seconds*time.Second, 10*time.Minute, func(t *testing.T, random *rand.Rand, path *faultyPath, p Probe) {
+	for _, gracePeriod := range []time.Duration{16 * time.Second, 20 * time.Second, 24 * time.Second} {
+		withShortGrace(t, gracePeriod, 10*time.Minute, func(t *testing.T, random *rand.Rand, path *faultyPath, p Probe) {
 			oldest := time.Now().Add(between(random, time.Minute, 2*time.Minute))
 			back := oldest.Add(time.Minute)
 			path.kubelets = tenKubelets(oldest, back)
 			runUntil(t.Context(), p, Black)
 			if result := runUntil(t.Context(), p, Up); time.Since(back) > 15*time.Second {
-				t.Errorf("with %d s: %s, %s after the first node's return", seconds, result.State, time.Since(back))
+				t.Errorf("with %s: %s, %s after the first node's return", gracePeriod, result.State, time.Since(back))
 			}
 		})
 	}
 }
 
 func TestAShortGracePeriodIsMet(t *testing.T) {
-	for _, seconds := range []time.Duration{20, 24, 30} {
-		withShortGrace(t, seconds*time.Second, 0, func(t *testing.T, random *rand.Rand, path *faultyPath, p Probe) {
+	for _, gracePeriod := range []time.Duration{20 * time.Second, 24 * time.Second, 30 * time.Second} {
+		withShortGrace(t, gracePeriod, 0, func(t *testing.T, random *rand.Rand, path *faultyPath, p Probe) {
 			oldest := time.Now().Add(between(random, time.Minute, 2*time.Minute))
 			path.kubelets = tenKubelets(oldest, oldest.Add(time.Hour))
-			if result := runUntil(t.Context(), p, Black); time.Since(oldest) >= seconds*time.Second {
-				t.Errorf("with %d s: %s after %s", seconds, result.State, time.Since(oldest))
+			if result := runUntil(t.Context(), p, Black); time.Since(oldest) >= gracePeriod {
+				t.Errorf("with %s: %s after %s", gracePeriod, result.State, time.Since(oldest))
 			}
 		})
 	}
