@@ -203,6 +203,12 @@ func TestAControllerThatNeverGotALeaseIsNamed(t *testing.T) {
 	r.lead("kube-scheduler", causesAs(r.Client))
 	const id = "controller/kube-controller-manager"
 	r.finds(r.admin, id, "Black", "has no Lease, although kube-scheduler has one")
+	d, restarted := r.guard(r.admin, causesRenewal)
+	causesWithheld(d, "has never held its Lease")
+	causesWaitFinding(d, id, "Black")
+	if d.Stop(); restarted() {
+		t.Error("it was restarted, though nothing shows that it is wedged")
+	}
 
 	// One that has done its work may run without leader election, so nothing is done about it.
 	_, err := r.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kube-root-ca.crt"}}, metav1.CreateOptions{})
