@@ -113,29 +113,36 @@ func (r fieldRecord) heldValue() json.RawMessage {
 func (o *fieldObject) Facts() Facts { return o.facts }
 
 func (o *fieldObject) Hold(ctx context.Context, hold Hold) error {
-	record := o.records[o.key]
-	if !o.facts.held() {
-		record = fieldRecord{Was: o.found.value, Made: o.found.missingParents, Set: o.value, Owners: o.owners}
-		// Whichever of two siblings is released last removes the parents that the first one made.
-		parent := func(key string) string { return key[:strings.LastIndex(key, ".")+1] }
-		for key, other := range o.records {
-			if other.Hold != nil && parent(key) == parent(o.key) {
-				record.Made = max(record.Made, other.Made)
-			}
-		}
+	if o.facts.held() {
+		record := o.records[o.key]
+		record.Hold, record.Override, record.Applied = &hold, nil, cmp.Or(record.Applied, o.applied)
+		return o.replaceRecord(ctx, record)
 	}
-	notKept := fmt.Errorf("%s does not keep %s in its %s: that is its default, or admission changes it", o.name, record.heldValue(), o.what)
+	notKept := fmt.Errorf("%s does not keep %s in its %s: that is its default, or admission changes it", o.name, o.value, o.what)
 	if o.latelyNotKept(o.path) {
 		return notKept
 	}
-	record.Hold, record.Override, record.Applied = &hold, nil, cmp.Or(record.Applied, o.applied)
-	written, err := o.write(ctx, record, o.field, record.heldValue())
-	if err != nil || sameValue(o.field.find(&written.meta, written.raw).value, record.heldValue()) {
+	record := fieldRecord{Hold: &hold, Was: o.found.value, Made: o.madeParents(), Set: o.value, Owners: o.owners, Applied: o.applied}
+	written, err := o.write(ctx, record, o.field, o.value)
+	if err != nil || sameValue(o.field.find(&written.meta, written.raw).value, o.value) {
 		return err
 	}
 	// It is not held, so no release would put back what the write has replaced.
 	o.noteNotKept(o.path)
 	return errors.Join(notKept, o.putBack(ctx, record.Was))
+}
+
+// madeParents counts the parents of the field that are there only for a hold. Whichever of two siblings is released
+// last removes those that the first one made.
+func (o *fieldObject) madeParents() int {
+	parent := func(key string) string { return key[:strings.LastIndex(key, ".")+1] }
+	made := o.found.missingParents
+	for key, sibling := range o.records {
+		if sibling.Hold != nil && parent(key) == parent(o.key) {
+			made = max(made, sibling.Made)
+		}
+	}
+	return made
 }
 
 // putBack undoes a write of a moment ago. The value goes back with no precondition, since the object's
