@@ -59,19 +59,11 @@ func checkMaxHold(h *history, a *audit) {
 			continue
 		}
 		due := span{w.sent, w.sent + h.MaxHold + time.Second}
-		if due.to < h.atEnd.at && h.undisturbed(due, w.dependent) && !h.everUnknown(w, due) {
+		if due.to < h.atEnd.at && h.undisturbed(due, w.dependent) {
 			free := h.workloads[w.object].ever(span{due.from + time.Nanosecond, due.to}, func(o workload) bool { return !o.held() })
 			a.write(w, free, fmt.Sprintf("it was still held at %s, past its maxHold", due.to))
 		}
 	}
-}
-
-// everUnknown reports whether one of the dependent's probes could rightly have been Unknown to the writer during s.
-func (h *history) everUnknown(w *write, s span) bool {
-	turnedAway := func(m mode) bool { return m == unauthorized || m == throttling }
-	return h.externalPath.ever(s, turnedAway) || slices.ContainsFunc(h.dependsOn(w.dependent), func(probe string) bool {
-		return h.supported(w.process, probe, s.from+time.Nanosecond, true)&unknown != 0
-	})
 }
 
 func checkBackOff(h *history, a *audit) {

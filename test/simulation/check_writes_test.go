@@ -24,6 +24,7 @@ func (h *history) unfounded(w *write, fresh bool) string {
 		if !isBlack {
 			return "Black"
 		}
+	case h.isPastLimit(w, 0):
 	case !w.covered, w.intent == "" && h.phaseKnown(w, phase.handedBack):
 		// What leaves the config is released whatever the probes say, and a shoot that sleeps is not probed.
 	case w.intent == roll, w.intent == release && !h.overrides(w):
@@ -34,6 +35,22 @@ func (h *history) unfounded(w *write, fresh bool) string {
 		return "any verdict"
 	}
 	return ""
+}
+
+// isPastLimit reports whether a write ends a hold that has outlasted its maxHold by at least so much.
+func (h *history) isPastLimit(w *write, by time.Duration) bool {
+	if w.intent == hold || w.dependent != second && w.dependent != annotated {
+		return false
+	}
+	var began time.Duration
+	for _, earlier := range h.writes {
+		if earlier.object == w.object && earlier.made && earlier.sent < w.sent && !earlier.before.marked && earlier.after.marked {
+			began = earlier.sent
+		}
+	}
+	// After a rollout undo only managedFields tell when it began, in whole seconds.
+	endsIt := w.intent == release || w.setsOverride()
+	return endsIt && w.sent >= began.Truncate(time.Second)+h.MaxHold+by
 }
 
 // overrides reports whether a release comes with an override, or finishes one.
@@ -62,9 +79,12 @@ func checkFreshness(h *history, a *audit) {
 	}
 }
 
+// leaderlessAfter is how long after its limit any instance may end a hold.
+const leaderlessAfter = 10 * time.Second
+
 func checkTerms(h *history, a *audit) {
 	for _, w := range h.byDaemon() {
-		if h.Election && !w.isRemedy() {
+		if h.Election && !w.isRemedy() && !h.isPastLimit(w, leaderlessAfter) {
 			decided := h.firstAttempt(w)
 			a.write(w, span{decided, decided}.overlapsAny(w.process.terms), "it is outside the writer's term")
 		}

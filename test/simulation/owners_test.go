@@ -52,7 +52,7 @@ func (m managers) entries() (entries []metav1.ManagedFieldsEntry) {
 	return entries
 }
 
-// ownerScales leaves out one edit: a stop under the marks of a hold cannot be told from the hold.
+// ownerScales leaves out one edit: a stop under the marks of a hold, which only managedFields tell from the hold.
 func (w *world) ownerScales(name string, replicas int) {
 	if o := w.workloads[name].current(); replicas > 0 || !o.marked {
 		o.replicas, o.wanted = replicas, replicas
