@@ -109,6 +109,14 @@ func TestBypassPlan(t *testing.T) {
 	}
 }
 
+func TestABypassIsAbandonedOnlyAfterItsMakersHeadStart(t *testing.T) {
+	for overdue, want := range map[time.Duration]bool{0: false, makersHeadStart: true} {
+		if got := (Bypass{true, madeBy("them", time.Hour+overdue)}).Abandoned("me", epoch); got != want {
+			t.Errorf("%s after its end, abandoned = %t", overdue, got)
+		}
+	}
+}
+
 // Whatever the owner erases, and however the probes waver, a webhook that never answers gets one bounded bypass.
 func TestOneOutageGetsOneBoundedBypass(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

@@ -162,8 +162,10 @@ func TestBypassOutlastsOurOwnExemptLeaseAndACrash(t *testing.T) {
 	}
 }
 
+// The control plane is private, since other tests' daemons remove an expired bypass if its maker is slow.
 func TestAnExpiredBypassIsBarredUntilTheWebhookAnswers(t *testing.T) {
-	r := newRemedyWebhookRig(t)
+	t.Parallel()
+	r := newRemedyWebhookRigOn(t, harness.Private(t))
 	r.backend.Set(controlplane.WebhookRefuse)
 	d := r.start(remedyRenewalProbe + strings.Replace(remedyBypass, "1h", "5s", 1))
 	remedyWaitAction(d, "unbypass", "done", "maxDuration is over")
