@@ -100,7 +100,7 @@ targets:
   interval: 500ms
   initialDelay: 0s
   probes: [{name: apiserver, apiserver: {}}]
-`, fleet.vars["KUBECONFIG"]))
+`, as(controlplane.Everything()).vars["KUBECONFIG"]))
 	r.Manifest("{apiVersion: v1, kind: Secret, metadata: {name: one-kubeconfig}, stringData: {kubeconfig: %q}}", fleet.user.Kubeconfig(r.URL))
 
 	r.backend.Set(controlplane.WebhookRefuse)
