@@ -156,7 +156,7 @@ func (c *checker) checkTarget(at key, t *Target) {
 		c.needInternal(at, "webhooks are bypassed in the target")
 		c.each(at.field("webhookBypass.webhooks"), bypass.Webhooks, c.anyName)
 		positive(c, at.field("webhookBypass.maxDuration"), &bypass.MaxDuration, time.Hour)
-		if bypass.MaxDuration > 24*time.Hour {
+		if bypass.MaxDuration > LongestBypass {
 			c.warn(at.field("webhookBypass.maxDuration"), "counts as 24h, the longest that a bypass lasts")
 		}
 		if len(bypass.Webhooks) == 0 {

@@ -8,6 +8,9 @@ import (
 // DefaultTimeout is a probe's timeout unless the config gives one.
 const DefaultTimeout = 10 * time.Second
 
+// LongestBypass is the most that a webhook bypass lasts, whatever its maxDuration.
+const LongestBypass = 24 * time.Hour
+
 // defaults returns a checker whose findings nobody reads, so that each default is written only once, beside its check.
 func defaults() *checker { return &checker{findings: &findings{}} }
 

@@ -73,7 +73,7 @@ func describeHold(o seenObject, order Order, terms policy.Terms) Status {
 		status.Message += "; " + f.Unseen
 	}
 	if order.Want == Keep && order.Cause != "" {
-		status.Message += "; nothing changes while " + order.Cause
+		status.Message += "; it stays held while " + order.Cause
 	}
 	return status
 }

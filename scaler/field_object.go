@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
@@ -35,6 +36,8 @@ type fieldRecord struct {
 	Owners []fieldOwner    `json:"owners,omitempty"`
 	// Applied is the object's lastApplied when it was held.
 	Applied string `json:"applied,omitempty"`
+	// Echoes have sent the record back with the value, which therefore is not their choice.
+	Echoes []string `json:"echoes,omitempty"`
 }
 
 func (r fieldRecord) isEmpty() bool { return r.Hold == nil && r.Override == nil && r.Was == nil }
@@ -49,6 +52,7 @@ type fieldObject struct {
 	records             map[string]fieldRecord
 	facts               Facts
 	applied             string
+	echoes              []string
 	// ownerWantsIt is set if its owner has asked for the held value during the hold.
 	ownerWantsIt bool
 }
@@ -59,6 +63,9 @@ func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw
 		version: meta.ResourceVersion, found: s.field.find(meta, raw),
 	}
 	o.records, o.applied = ptr.Deref(recordIn[map[string]fieldRecord](meta, s.ledger), nil), lastApplied(meta)
+	if len(o.records) > 0 {
+		o.echoes = echoesOf(meta, s.ledger)
+	}
 	record := o.records[s.key]
 	o.facts = Facts{
 		UID: string(meta.UID), Created: meta.CreationTimestamp.Time, Ignored: isIgnored(meta.Annotations),
@@ -81,23 +88,20 @@ func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw
 
 // judgeRecord decides whether the record of a hold is ours, and still in force.
 func (o *fieldObject) judgeRecord(meta *metav1.ObjectMeta, record fieldRecord) {
-	held := heldField{field: o.field, value: record.heldValue(), mark: o.ledger, appliedBefore: record.Applied}
+	held := heldField{field: o.field, value: record.heldValue(), mark: o.ledger, appliedBefore: record.Applied, earlierEchoes: record.Echoes}
 	if !sameValue(o.found.value, held.value) {
 		// Somebody has changed the field since. A release leaves it as it is.
 		o.facts.Marked, o.facts.Down = true, false
 		return
 	}
-	markedByUs, configBearsItOut := weManage(meta, annotationField(o.ledger)), o.facts.Down
-	if o.ownerWantsIt = markedByUs && held.ownerWantsIt(meta); o.ownerWantsIt {
-		o.facts.Down = true
-		return
-	}
-	if !configBearsItOut {
-		if o.facts.Doubt = doubtOfField(o.fieldSubject, record, markedByUs && weManage(meta, o.field)); o.facts.Doubt != "" {
+	markedByUs := weManage(meta, annotationField(o.ledger))
+	o.ownerWantsIt = markedByUs && held.ownerWantsIt(meta)
+	if !o.ownerWantsIt {
+		if o.facts.Doubt = o.doubtOf(record, markedByUs && weManage(meta, o.field)); o.facts.Doubt != "" {
 			return
 		}
 	}
-	o.facts.Marked, o.facts.Down, o.facts.Was = true, true, "no value"
+	o.facts.Marked, o.facts.Down, o.facts.Was = !o.ownerWantsIt, true, "no value"
 	if record.Was != nil {
 		o.facts.Was = "the value " + evidence.Cut(string(record.Was), maxCause)
 	}
@@ -200,6 +204,13 @@ func (o *fieldObject) write(ctx context.Context, record fieldRecord, field field
 	maps.Copy(records, o.records)
 	if records[o.key] = record; record.isEmpty() {
 		delete(records, o.key)
+	}
+	// This write makes us the only manager of the ledger again. A new hold takes its field from them as well.
+	for key, kept := range records {
+		if kept.Hold != nil && (key != o.key || field == nil) {
+			kept.Echoes = sets.List(sets.New(kept.Echoes...).Insert(o.echoes...))
+			records[key] = kept
+		}
 	}
 	var ledger *string
 	if len(records) > 0 {

@@ -54,16 +54,19 @@ func FoundOn(conn *kube.Connection, object config.Objects, scalable bool, record
 
 const notSetByUs = "managedFields do not show that Blackwatch set it"
 
-// doubtOfField says why the record of a field's hold is not to be believed without a config, or returns "".
-func doubtOfField(s *fieldSubject, record fieldRecord, managed bool) string {
-	isList := strings.HasPrefix(string(record.Set), "[")
-	isMap := strings.HasPrefix(string(record.Set), "{")
+// doubtOf says why the record of a field's hold is not to be believed, or returns "".
+func (s *fieldSubject) doubtOf(record fieldRecord, setByUs bool) string {
+	configured := len(s.value) > 0
+	protected := s.objects.APIVersion == "v1" && s.objects.Kind == "Node" && s.field.isLabel() && closedToKubelets(s.field[2])
+	isScalar := !strings.HasPrefix(string(record.Set), "[") && !strings.HasPrefix(string(record.Set), "{")
 	switch {
-	case isList || isMap || s.ledger == marks.FieldHolds && config.FieldPathFault(s.key) != "":
+	case sameValue(record.heldValue(), s.value) && !protected:
+		return "" // the config bears it out
+	case !isScalar || s.ledger == marks.FieldHolds && config.FieldPathFault(s.key) != "":
 		return "no config could have made that hold"
-	case !managed:
+	case !setByUs:
 		return notSetByUs
-	case s.objects.APIVersion == "v1" && s.objects.Kind == "Node" && s.field.isLabel() && closedToKubelets(s.field[2]):
+	case protected && !configured:
 		// A kubelet can write its Node's managedFields too, so there they prove no more than it could do itself.
 		return "its kubelet could have made up the record, and may not set that label itself"
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
@@ -16,7 +17,9 @@ type plan struct {
 	// next is the step to take first, and due has the objects that need one like it.
 	next policy.Step
 	due  []objectStep
-	// awaitsAnswers is set if some release waits for the end of a roll call.
+	// amendments are due too, though they are not next.
+	amendments []objectStep
+	// awaitsAnswers is set if some release waits for the end of a challenge.
 	awaitsAnswers bool
 	// took is how long the look did.
 	took time.Duration
@@ -61,15 +64,23 @@ func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
 	p := plan{took: now.Sub(began)}
 	p.objects = see(objects, func(standings []policy.Object) {
 		w.override.Extend(standings, policy.Want(order.Want), now)
-		w.rollCalls.age(standings, w.Holder, now)
+		w.challenges.age(standings, w.Holder, now)
 	})
-	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.rollCalls.holder(w.Holder, p.pollInterval())}
+	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.challenges.holder(w.Holder, p.pollInterval())}
+	// It does not look while it serves a delay, or backs off.
+	p.terms.Holder.AnswerTime += w.Down.Delay
+	if w.failing {
+		p.terms.Holder.AnswerTime += loop.LongestBackoff
+	}
 	intent := policy.Intent{
 		Want: policy.Want(order.Want), Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
 		Reclaim: order.Reclaim, DryRun: w.scaler.opts.DryRun,
 	}
 	for _, object := range p.objects {
-		step := policy.HoldStep(object.standing, intent, p.terms, now)
+		step := policy.NextStep(object.standing, intent, p.terms, now)
+		if step.Verb == policy.Amend {
+			p.amendments = append(p.amendments, objectStep{object, step})
+		}
 		switch {
 		case step.Verb == policy.NoWrite:
 			p.awaitsAnswers = p.awaitsAnswers || step.AwaitsAnswers

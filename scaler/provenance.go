@@ -50,6 +50,8 @@ type heldField struct {
 	mark  string
 	// appliedBefore is the lastApplied of the object when it was held. It is empty in an older record.
 	appliedBefore string
+	// earlierEchoes were managers of the mark until we wrote it again.
+	earlierEchoes []string
 }
 
 // ownerWantsIt reports whether the owner has asked for the value too since we set it. The value is then theirs to end.
@@ -60,10 +62,18 @@ func (h heldField) ownerWantsIt(meta *metav1.ObjectMeta) bool {
 
 // setByAnother covers a server-side apply, which shares the field with us, and two edits, which take it from us.
 func (h heldField) setByAnother(meta *metav1.ObjectMeta) bool {
-	echoes := managersOf(meta, isOther, annotationField(h.mark))
+	echoes := append(echoesOf(meta, h.mark), h.earlierEchoes...)
 	return slices.ContainsFunc(managersOf(meta, isOther, h.field), func(setter metav1.ManagedFieldsEntry) bool {
-		return !slices.ContainsFunc(echoes, func(echo metav1.ManagedFieldsEntry) bool { return echo.Manager == setter.Manager })
+		return !slices.Contains(echoes, setter.Manager)
 	})
+}
+
+// echoesOf returns the other managers that have written a mark of ours, by sending it back or restoring it.
+func echoesOf(meta *metav1.ObjectMeta, mark string) (managers []string) {
+	for _, entry := range managersOf(meta, isOther, annotationField(mark)) {
+		managers = append(managers, entry.Manager)
+	}
+	return managers
 }
 
 // appliedByKubectl covers a client-side apply, which changes nothing but kubectl's own annotation.

@@ -29,7 +29,7 @@ func Leave(ctx context.Context, d Dependent) (wasHeld bool, err error) {
 }
 
 func undo(ctx context.Context, subject Subject, holder string, override *Override) (wasHeld bool, _ error) {
-	var calls rollCalls
+	var calls challenges
 	for conflicts := 0; ; {
 		objects, err := look(ctx, subject)
 		if err != nil {
@@ -43,23 +43,23 @@ func undo(ctx context.Context, subject Subject, holder string, override *Overrid
 			return carryOut(ctx, s.Object, s.Step, Hold{})
 		})
 
-		callingTheRoll := slices.ContainsFunc(steps, func(s objectStep) bool { return s.Verb == policy.CallRoll || s.AwaitsAnswers })
+		challenging := slices.ContainsFunc(steps, func(s objectStep) bool { return s.Verb == policy.Challenge || s.AwaitsAnswers })
 		switch {
 		case errors.Is(err, ErrChanged) && conflicts < conflictRetries:
 			conflicts++
 		case err != nil:
 			return wasHeld, fmt.Errorf("release %s: %w", subject, err)
-		case !callingTheRoll:
+		case !challenging:
 			return wasHeld, nil
 		case loop.Sleep(ctx, answerPoll):
-			calls.called = true
+			calls.asked = true
 		default:
 			return wasHeld, fmt.Errorf("release %s: %w", subject, ctx.Err())
 		}
 	}
 }
 
-func undoSteps(objects []Object, calls *rollCalls, holder string, override *Override) []objectStep {
+func undoSteps(objects []Object, calls *challenges, holder string, override *Override) []objectStep {
 	seen := see(objects, func(standings []policy.Object) { calls.age(standings, holder, time.Now()) })
 	steps := make([]objectStep, len(seen))
 	for i, object := range seen {

@@ -75,7 +75,7 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 	}
 
 	pause := p.pollInterval()
-	if order.Want != Down && !status.State.held() && status.ReleasedBy != ByMaxHold { // either may meet a roll call
+	if order.Want != Down && !status.State.held() && status.ReleasedBy != ByMaxHold { // either may meet a challenge
 		pause = max(pause, calmPoll)
 	}
 	if left := time.Until(status.HeldUntil); left > 0 {

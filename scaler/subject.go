@@ -75,7 +75,7 @@ type Facts struct {
 
 	// Refusal says why the object must not be held now.
 	Refusal string
-	// Was says what a release would put back, such as "17 replicas".
+	// Was says what it had before a hold whose value still stands, such as "17 replicas".
 	Was string
 	// Doubt says why the record of a hold is not believed. The object is then not Marked.
 	Doubt string

@@ -70,11 +70,13 @@ type worker struct {
 	unanswered  policy.Step
 	// releaseFailedAt is when a release first failed under the latest order.
 	releaseFailedAt time.Time
+	// failing is set if the last pass failed.
+	failing bool
 	// wouldHold is set while a dry run pretends to hold the subject.
-	wouldHold bool
-	fight     fight
-	override  policy.SubjectOverride
-	rollCalls rollCalls
+	wouldHold  bool
+	fight      fight
+	override   policy.SubjectOverride
+	challenges challenges
 }
 
 // priority is that of a write in the given direction.
@@ -102,13 +104,14 @@ func look(ctx context.Context, subject Subject) ([]Object, error) {
 // pass works toward the latest order, and returns how long the subject may be left alone.
 func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duration, failure error) {
 	defer func() {
+		w.failing = failure != nil
 		if failure == nil || time.Since(w.releaseFailedAt) >= min(releaseRetries, w.Up.Timeout) {
 			w.scaler.move(pass, w, Keep)
 		}
 	}()
 	if order.generation != w.generation {
 		w.generation, w.delayServedFor, w.releaseFailedAt = order.generation, Keep, time.Time{}
-		w.rollCalls.called = false
+		w.challenges.asked = false
 	}
 	for conflicts := 0; ; {
 		p, err := w.plan(pass, order.Order)
@@ -140,6 +143,9 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 			continue
 		case direction != Keep && direction != w.delayServedFor && !p.next.Overdue:
 			// Much may change while waiting, so plan again afterwards.
+			if direction == Down && w.Down.Delay > 0 {
+				w.amend(pass, p)
+			}
 			w.waitForTurn(pass, p, order.Order)
 			continue
 		}
@@ -159,6 +165,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 			if order.Want == Up && p.next.Direction == policy.WantUp {
 				w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 			}
+			w.amend(pass, p)
 			message := fmt.Sprintf("cannot %s %s: %v", action(p.next), w.Subject, err)
 			held := p.status(order.Order)
 			w.setStatus(Status{State: Failed, Message: message, HeldSince: held.HeldSince, HeldUntil: held.HeldUntil})
@@ -233,13 +240,20 @@ func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
 	return written, nil
 }
 
+// amend makes the amendments that a slow or failing step keeps waiting. Other holders would take us for dead.
+func (w *worker) amend(pass context.Context, p plan) {
+	if len(p.amendments) > 0 && p.next.Verb != policy.Amend {
+		_, _ = w.write(pass, plan{next: p.amendments[0].Step, due: p.amendments}) // what fails is due again at the next look
+	}
+}
+
 func (w *worker) noteAmendment(p plan, began time.Time, err error) {
-	if p.next.Verb == policy.CallRoll {
-		w.rollCalls.took = time.Since(began)
+	if p.next.Verb == policy.Challenge {
+		w.challenges.took = time.Since(began)
 	}
 	if err == nil {
 		w.lastWrite, w.lastWriteAt = p.next.Verb, time.Now()
-		w.rollCalls.called = w.rollCalls.called || p.next.Verb == policy.CallRoll
+		w.challenges.asked = w.challenges.asked || p.next.Verb == policy.Challenge
 	}
 }
 
@@ -322,7 +336,7 @@ func carryOut(ctx context.Context, object Object, step policy.Step, signature Ho
 	record := signature
 	record.Cause = evidence.Cut(step.Why, maxCause)
 	switch step.Verb {
-	case policy.Amend, policy.CallRoll:
+	case policy.Amend, policy.Challenge:
 		if step.Override != nil {
 			return object.Release(ctx, step.Override)
 		}

@@ -250,7 +250,7 @@ func readWorkload(raw []byte, resource kube.Resource, scale *autoscalingv1.Scale
 			state.applied = cmp.Or(record.Applied, state.applied)
 		}
 		state.countFields = record.CountFields
-		state.judgeZero(meta, countField(raw, record.CountFields), scale == nil)
+		state.judgeZero(meta, zeroedFields(raw, record.CountFields), scale == nil)
 	} else if scale != nil && state.replicas > 0 {
 		state.countFields = fieldsWith(strconv.AppendInt(nil, int64(state.replicas), 10), kube.Field(raw, "spec"), fieldPath{"spec"})
 	}

@@ -20,7 +20,8 @@ var zero = json.RawMessage("0")
 const mostCountFields = 8
 
 // judgeZero decides whose the zero of a held workload is: ours, its owner's, or not shown to be anybody's.
-func (s *workloadState) judgeZero(meta metav1.ObjectMeta, count fieldPath, builtIn bool) {
+// The count is one of the given fields.
+func (s *workloadState) judgeZero(meta metav1.ObjectMeta, counts []fieldPath, builtIn bool) {
 	ourMarks := managersOf(&meta, isUs, annotationField(marks.Meltdown))
 	if !builtIn && ourMarks != nil {
 		// An aggregated API may keep no account of /scale, and go on showing whoever set the count before the hold.
@@ -29,27 +30,30 @@ func (s *workloadState) judgeZero(meta metav1.ObjectMeta, count fieldPath, built
 			return e.Operation == metav1.ManagedFieldsOperationUpdate && e.Time.Before(ourMarks[0].Time)
 		})
 	}
-	markedByUs, zeroIsOurs := ourMarks != nil || s.facts.RecordLost, weManage(&meta, count)
-	zeroHasNoManager := !zeroIsOurs && managersOf(&meta, isOther, count) == nil
-	held := heldField{field: count, value: zero, mark: marks.Meltdown, appliedBefore: s.applied}
+	stoppedByOwner, borneOut := ourMarks != nil || s.facts.RecordLost, false
+	for _, count := range counts {
+		zeroIsOurs := weManage(&meta, count)
+		zeroHasNoManager := !zeroIsOurs && managersOf(&meta, isOther, count) == nil
+		scaledToZeroAgain := builtIn && zeroHasNoManager
+		held := heldField{field: count, value: zero, mark: marks.Meltdown, appliedBefore: s.applied}
 
-	scaledToZeroAgain := builtIn && zeroHasNoManager
-	if markedByUs && (scaledToZeroAgain || held.ownerWantsIt(&meta)) {
+		stoppedByOwner = stoppedByOwner && (scaledToZeroAgain || held.ownerWantsIt(&meta))
+		borneOut = borneOut || zeroIsOurs || zeroHasNoManager && weManage(&meta, annotationField(marks.Hold))
+	}
+	if stoppedByOwner {
 		s.facts.Marked, s.facts.RecordLost, s.ownerStopped = false, false, true
 		return
 	}
-	borneOut := zeroIsOurs || zeroHasNoManager && weManage(&meta, annotationField(marks.Hold))
 	s.zeroIsUnproven = s.facts.Hold != nil && !borneOut
 }
 
-// countField returns where a held workload keeps its count: the field that had the count before, and is zero now.
-func countField(raw json.RawMessage, candidates []fieldPath) fieldPath {
-	for _, field := range candidates {
-		if sameValue(kube.Field(raw, field...), zero) {
-			return field
-		}
+// zeroedFields returns those of the fields that had a workload's count which are zero now.
+func zeroedFields(raw json.RawMessage, candidates []fieldPath) []fieldPath {
+	zeroed := slices.DeleteFunc(slices.Clone(candidates), func(field fieldPath) bool { return !sameValue(kube.Field(raw, field...), zero) })
+	if len(zeroed) == 0 {
+		return []fieldPath{replicasField}
 	}
-	return replicasField
+	return zeroed
 }
 
 // fieldsWith returns the fields under a parent that have some value. Only its CRD says where a custom resource keeps

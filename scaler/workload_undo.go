@@ -52,7 +52,9 @@ func (s *workloadState) recoverHold(meta *metav1.ObjectMeta, record workloadHold
 	zeroIsOurs := s.replicas == 0 && ours != nil
 	before, err := strconv.ParseUint(label, 10, 31)
 	recordLost := zeroIsOurs && err == nil && (returned || countReturned || s.facts.Hold == nil)
-	recordIsStale := returned && (!zeroIsOurs || record.UID != "") || labelled && !s.facts.Marked
+	// With no label, a zero of ours beside an anonymous record may be a hold of our first release that still stands.
+	mayStillStand := zeroIsOurs && record.UID == ""
+	onlyLabelIsLeft := labelled && !s.facts.Marked
 	switch {
 	case recordLost:
 		since := time.Now()
@@ -61,7 +63,7 @@ func (s *workloadState) recoverHold(meta *metav1.ObjectMeta, record workloadHold
 		}
 		s.before, s.facts.Marked, s.facts.RecordLost, s.facts.Override = int32(before), true, true, nil
 		s.facts.Hold = &Hold{Cause: "of a hold whose record was replaced, as by kubectl rollout undo", Since: since.UTC()}
-	case recordIsStale:
+	case returned && !mayStillStand, onlyLabelIsLeft:
 		// A Hold on an object that is not Marked is cleared, and raises nothing.
 		s.facts.Marked, s.facts.Hold = false, &record.Hold
 		if returned {

@@ -13,7 +13,8 @@ import (
 // listAccess asks what we may list before we try, which keeps refusals out of audit logs.
 type listAccess struct {
 	conn *kube.Connection
-	// justTry is set for an administrator, and if questions get no answer, as under a dead webhook.
+	// justTry spares all further questions. It is set for an administrator, and if the first one gets no answer, as under
+	// a dead webhook: a hold that is not found is worse than a refusal in the log.
 	justTry bool
 }
 

@@ -146,10 +146,11 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims) (orp
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	kinds := withKinds(likely, at.history.suspect...)
-	everyKindIsDue := !at.history.sawEveryKind && !at.tenant
-	if everyKindIsDue {
+	sawEveryKind := at.history.sawEveryKind
+	if !sawEveryKind && !at.tenant {
 		more, discoveryErr := access.patchableKinds(ctx)
-		if kinds, everyKindIsDue = withKinds(kinds, more...), discoveryErr == nil; discoveryErr != nil {
+		kinds, sawEveryKind = withKinds(kinds, more...), discoveryErr == nil
+		if discoveryErr != nil {
 			orphans.Unsearched = append(orphans.Unsearched, discoveryErr)
 		}
 	}
@@ -172,7 +173,7 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims) (orp
 		}
 	}
 
-	at.history.sawEveryKind = at.history.sawEveryKind || everyKindIsDue
+	at.history.sawEveryKind = sawEveryKind
 	at.history.suspect = withKinds(found.carrying, slices.Collect(maps.Keys(found.unlisted))...)
 	if err = errors.Join(err, found.unread); err == nil && len(orphans.Records) == 0 {
 		at.history.cleanAt = time.Now()

@@ -15,6 +15,9 @@ import (
 // retries is quick at first, since a hold races the node grace period, and stays slow once a refusal has lasted.
 var retries = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.5, Jitter: 0.1, Steps: 100, Cap: 12 * time.Second}
 
+// LongestBackoff is the longest pause after a step that failed, with its jitter.
+const LongestBackoff = 14 * time.Second
+
 // promptRetries do not wait for a Retry-After, whose whole seconds are a large part of that race.
 const promptRetries = 2
 

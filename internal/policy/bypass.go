@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
 )
 
 const (
 	// mostReverts is how often a webhook's owner may take our entry out before we stop putting it back.
 	mostReverts = 3
 	// LongestBypass ends a bypass whatever its record says, so that a made-up end cannot keep one for ever.
-	LongestBypass = 24 * time.Hour
+	LongestBypass = config.LongestBypass
 	// unrecordedLife is how long an entry with no readable record stays. A maker that runs mends the record sooner.
 	unrecordedLife = time.Minute
-	// makersHeadStart lets a maker that runs end its own bypass, and record why.
-	makersHeadStart = 5 * time.Second
+	// foreignRemovalDelay lets a maker that runs end its own bypass, and record why.
+	foreignRemovalDelay = 5 * time.Second
 )
 
 // A BypassEnding is why a bypass stopped while its webhook was still dead.
@@ -222,7 +224,7 @@ func (s WebhookSituation) Removal(have Bypass, o WebhookOutage) time.Time {
 	if s.Listed {
 		return s.Expiry(have, o)
 	}
-	return s.Expiry(have, o).Add(makersHeadStart)
+	return s.Expiry(have, o).Add(foreignRemovalDelay)
 }
 
 func (s WebhookSituation) recovered(have Bypass) bool {

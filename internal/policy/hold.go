@@ -10,8 +10,8 @@ import (
 const (
 	// reclaimWindow outlasts the few calls between gardenlet's read of a held count and its write of the same.
 	reclaimWindow = 30 * time.Second
-	// holderPatience is how long others leave it to the holder to end a hold that has reached its limit.
-	holderPatience = 10 * time.Second
+	// takeoverDelay is how long others leave it to the holder to end a hold that has reached its limit.
+	takeoverDelay = 10 * time.Second
 )
 
 // Verb is a write to an object that can be held.
@@ -25,13 +25,13 @@ const (
 	Forget  Verb = "forget"
 	// Reclaim raises a count that was put back to zero just after our release.
 	Reclaim Verb = "reclaim"
-	// Amend and CallRoll change only a record: who wants the hold, when it ends, or an override that was lost.
-	Amend    Verb = "amend"
-	CallRoll Verb = "call the roll on"
+	// Amend and Challenge change only a record: who wants the hold, when it ends, or an override that was lost.
+	Amend     Verb = "amend"
+	Challenge Verb = "challenge"
 )
 
 // ChangesOnlyARecord reports whether the write is bookkeeping, which is not worth a word to people.
-func (v Verb) ChangesOnlyARecord() bool { return v == Amend || v == CallRoll }
+func (v Verb) ChangesOnlyARecord() bool { return v == Amend || v == Challenge }
 
 // Object is how one thing that can be held stands; see scaler.Facts.
 type Object struct {
@@ -39,15 +39,15 @@ type Object struct {
 	Created time.Time
 
 	Ignored, Marked, Down bool
-	// Refusal says why it must not be held now, and Was what a release would put back.
+	// Refusal says why it must not be held now. Was says what it had before a hold whose value still stands.
 	Refusal, Was string
 
 	// HasRecord is set if it has our own record of a hold, which the next three are from.
 	HasRecord, RecordLost bool
 	HeldSince, HeldUntil  time.Time
 	Holders               *Holders
-	// RollCallAge is for how long the latest roll call of its holders has been seen.
-	RollCallAge time.Duration
+	// ChallengeAge is for how long the latest challenge of its holders has been seen.
+	ChallengeAge time.Duration
 
 	Override *Override
 	// OverrideIsOurs is set if managedFields say that Blackwatch wrote it. OverrideUnrecorded is set if no object of the
@@ -78,25 +78,28 @@ func (o Object) Stakeholders() *Holders {
 	return nil
 }
 
+func (o Object) isShared(me Holder) bool { return len(o.Holders.Others(me.Name)) > 0 }
+
 // Terms are what a dependent holds by.
 type Terms struct {
 	Holder  Holder
 	MaxHold config.HoldLimit
 }
 
-// End returns when the object's hold must end, or zero if it has no limit. A hold that only others want ends when its
-// record says.
+// End returns when the object's hold must end, or zero if it has no limit. One that others want too ends when its record
+// says, which is at the latest of their limits.
 func (t Terms) End(o Object) time.Time {
 	switch {
 	case !o.Marked || !o.HasRecord:
 		return time.Time{}
-	case len(o.Holders.Others(t.Holder.Name)) > 0 && !o.Holders.includes(t.Holder.Name):
+	case o.isShared(t.Holder):
 		return o.HeldUntil
 	}
 	return t.MaxHold.End(o.HeldSince)
 }
 
-func reached(limit, now time.Time) bool { return !limit.IsZero() && !now.Before(limit) }
+// Reached reports whether a limit has come. A zero limit never does.
+func Reached(limit, now time.Time) bool { return !limit.IsZero() && !now.Before(limit) }
 
 // A Step is the one write that brings an object closer to what is wanted.
 type Step struct {
@@ -112,12 +115,12 @@ type Step struct {
 	Override     *Override
 	// Bar says why it may not be made.
 	Bar string
-	// AwaitsAnswers is set, with no write, while a release waits for the end of a roll call.
+	// AwaitsAnswers is set, with no write, while a release waits for the end of a challenge.
 	AwaitsAnswers bool
 }
 
-// HoldStep returns the write that an object needs.
-func HoldStep(o Object, intent Intent, terms Terms, now time.Time) Step {
+// NextStep returns the write that an object needs.
+func NextStep(o Object, intent Intent, terms Terms, now time.Time) Step {
 	step := wantedStep(o, intent, terms, now)
 	if step.Verb != NoWrite {
 		step.Bar = barOf(step, o, intent, now)
@@ -145,59 +148,89 @@ func barOf(step Step, o Object, intent Intent, now time.Time) string {
 }
 
 func wantedStep(o Object, intent Intent, terms Terms, now time.Time) Step {
-	want, end := intent.Want, terms.End(o)
-	overdue := reached(end, now)
+	want, overdue := intent.Want, Reached(terms.End(o), now)
+	atOurLimit := o.Held() && o.HasRecord && Reached(terms.MaxHold.End(o.HeldSince), now)
 	// An override that waits for Up has served its purpose then.
 	overridden := o.Override.Binds(now) && (want != WantUp || !o.Override.lastsUntilUp())
-	wantedByNobody := want == WantUp && len(o.Holders.Others(terms.Holder.Name)) == 0
+	wantedByNobody := want == WantUp && !o.isShared(terms.Holder)
 	switch {
-	case want == WantNothing && !overdue:
-		return answerRollCall(o, terms)
+	case want == WantNothing && !overdue && !atOurLimit:
+		return answerChallenge(o, terms)
 	case want == WantDisowned && o.Recorded():
 		return Step{Verb: Forget, Why: intent.Cause}
 	case o.Ignored && o.Recorded():
-		return forgetIgnored(o)
+		return forget(o)
 	case want == WantDisowned || o.Ignored:
 		return Step{}
 	case intent.Reclaim && o.Down && !o.Marked && now.Sub(o.ReleasedAt) < reclaimWindow:
 		return Step{Verb: Reclaim, Direction: WantUp, Overdue: true, Why: "the zero of its hold was written back just after its release"}
+	case overridden && o.Marked:
+		return finishRelease(o, overdue)
 	case overridden:
-		return obeyOverride(o, terms, overdue)
+		return stepWhileOverridden(o, intent.Cause, terms, now)
 	case overdue && !wantedByNobody:
-		return Step{
-			Verb: Release, Direction: WantUp, Overdue: true, Override: &Override{By: ByMaxHold, Holders: o.Holders},
-			Why: fmt.Sprintf("it has been held for its maxHold of %s", end.Sub(o.HeldSince)),
-		}
+		return releaseAtLimit(o, terms.End(o))
 	case want == WantUp:
-		return releaseStep(o, terms, overdue)
+		return stepWhileUp(o, terms, overdue)
+	case atOurLimit: // but not at another holder's, who may have died
+		if step, blocked := terms.Holder.askOthers(o); blocked {
+			return step
+		}
+		return releaseAtLimit(o, terms.MaxHold.End(o.HeldSince))
 	}
-	return holdStep(o, intent.Cause, terms, now)
+	return stepWhileBlack(o, intent.Cause, terms, now)
 }
 
-func forgetIgnored(o Object) Step {
-	step := Step{Verb: Forget, Why: "it is annotated ignore-scaling"}
-	if o.Held() && o.Was != "" {
+func releaseAtLimit(o Object, limit time.Time) Step {
+	return Step{
+		Verb: Release, Direction: WantUp, Overdue: true, Override: &Override{By: ByMaxHold, Holders: o.Holders.withdrawChallenge()},
+		Why: fmt.Sprintf("it has been held for its maxHold of %s", limit.Sub(o.HeldSince)),
+	}
+}
+
+// forget drops a record, and says what is lost with it.
+func forget(o Object) Step {
+	step := Step{Verb: Forget, Why: "it is not held"}
+	if o.Ignored {
+		step.Why = "it is annotated ignore-scaling"
+	} else if o.Was != "" {
+		step.Why = "its owner has stopped it too"
+	}
+	if o.Was != "" {
 		step.Why += "; it stays as it is, and had " + o.Was + " before the hold"
 	}
 	return step
 }
 
-func obeyOverride(o Object, terms Terms, overdue bool) Step {
-	switch {
-	case o.Held():
+// finishRelease is for an object that has both an override and the marks of a hold.
+func finishRelease(o Object, overdue bool) Step {
+	if o.Down {
 		return Step{Verb: Release, Direction: WantUp, Overdue: overdue, Override: o.Override, Why: "the hold was overridden by " + o.Override.By}
-	case o.Marked:
-		return Step{Verb: Release, Override: o.Override, Why: "it is running again"}
+	}
+	return Step{Verb: Release, Override: o.Override, Why: "it is running again"}
+}
+
+// stepWhileOverridden keeps the record of an override true.
+func stepWhileOverridden(o Object, cause string, terms Terms, now time.Time) Step {
+	me, holders := terms.Holder, o.Stakeholders()
+	// We have seen Up since the override was made, and Black again before the others had answered.
+	challengeIsOpen := len(holders.Others(me.Name)) > 0 && !holders.includes(me.Name) && !holders.someOtherHasAnswered(me.Name)
+	switch {
 	case o.OverrideUnrecorded:
 		return Step{Verb: Amend, Override: o.Override}
-	case o.Stakeholders() != nil && o.Stakeholders().awaits(terms.Holder):
-		return amended(o, Amend, o.Stakeholders().answeredBy(terms.Holder), time.Time{})
+	case challengeIsOpen:
+		if step, blocked := me.askOthers(o); blocked {
+			return step
+		}
+		return stepWhileBlack(o, cause, terms, now)
+	case holders != nil && holders.awaits(me):
+		return amended(o, Amend, holders.answeredBy(me), time.Time{})
 	}
 	return Step{}
 }
 
-// releaseStep is for an object whose dependencies work.
-func releaseStep(o Object, terms Terms, overdue bool) Step {
+// stepWhileUp is for an object whose dependencies work.
+func stepWhileUp(o Object, terms Terms, overdue bool) Step {
 	switch step, blocked := terms.Holder.askOthers(o); {
 	case blocked:
 		return step
@@ -205,20 +238,23 @@ func releaseStep(o Object, terms Terms, overdue bool) Step {
 		// A delay starts afresh with each flap, so it could outlast any maxHold.
 		return Step{Verb: Release, Direction: WantUp, Overdue: overdue, Why: "all that it depends on is working"}
 	case o.Recorded():
-		return Step{Verb: Forget, Why: "it is not held"}
+		return forget(o)
 	}
 	return Step{}
 }
 
-// holdStep is for an object with a dependency that is Black.
-func holdStep(o Object, cause string, terms Terms, now time.Time) Step {
+// stepWhileBlack is for an object with a dependency that is Black.
+func stepWhileBlack(o Object, cause string, terms Terms, now time.Time) Step {
 	me := terms.Holder
 	since, holders := now.UTC().Truncate(time.Millisecond), (*Holders)(nil)
 	if o.Marked && o.HasRecord { // raising a held object does not restart the clock of its maxHold
 		since, holders = o.HeldSince, o.Holders
 	}
 	hold := Step{Verb: Hold, Why: cause, Since: since, Until: terms.MaxHold.End(since), Holders: holders.answeredBy(me)}
-	limitChanged := len(holders.Others(me.Name)) == 0 && !hold.Until.Equal(o.HeldUntil)
+	othersLastLonger := o.Marked && o.isShared(me) && !hold.Until.IsZero() && (o.HeldUntil.IsZero() || o.HeldUntil.After(hold.Until))
+	if othersLastLonger {
+		hold.Until = o.HeldUntil
+	}
 	switch {
 	case !o.Down:
 		hold.Direction = WantDown
@@ -227,14 +263,14 @@ func holdStep(o Object, cause string, terms Terms, now time.Time) Step {
 		return Step{}
 	case !o.HasRecord || o.RecordLost: // dependency-watchdog's hold has no start time, which maxHold needs
 		return hold
-	case holders.awaits(me) || limitChanged:
+	case holders.awaits(me) || !hold.Until.Equal(o.HeldUntil):
 		return amended(o, Amend, hold.Holders, hold.Until)
 	}
 	return Step{}
 }
 
-// answerRollCall keeps a hold of ours in force while we cannot see, as it would be if no other holder asked.
-func answerRollCall(o Object, terms Terms) Step {
+// answerChallenge keeps a hold of ours in force while we cannot see, as it would be if no other holder asked.
+func answerChallenge(o Object, terms Terms) Step {
 	me, holders := terms.Holder, o.Stakeholders()
 	beingReleased := o.Held() && o.Override != nil
 	if o.Ignored || beingReleased || !holders.includes(me.Name) || !holders.awaits(me) {
@@ -262,7 +298,7 @@ func UndoStep(o Object, leaving Holder, override *Override) Step {
 	case !o.Recorded() && (override == nil || o.Ignored):
 		return Step{}
 	case o.Ignored:
-		return forgetIgnored(o)
+		return forget(o)
 	}
 	return Step{Verb: Release, Override: override}
 }

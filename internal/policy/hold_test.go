@@ -8,7 +8,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 )
 
-func TestHoldStep(t *testing.T) {
+func TestNextStep(t *testing.T) {
 	const cause, maxHold = "kubelets is Black", time.Hour
 	now := time.Now().UTC().Truncate(time.Second)
 	nearlyDue, due := now.Add(time.Nanosecond-maxHold), now.Add(-maxHold)
@@ -66,7 +66,7 @@ func TestHoldStep(t *testing.T) {
 		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
 		"overridden no longer":                    {Object{Override: expired}, WantDown, stop},
 	} {
-		if got := HoldStep(tc.facts, Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
+		if got := NextStep(tc.facts, Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
 			t.Errorf("%s: %+v, want %+v", name, got, tc.step)
 		}
 	}
@@ -85,7 +85,7 @@ func TestWhatBarsAStep(t *testing.T) {
 		"a standby holds nothing":                     {running, Intent{Want: WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
 		"and releases nothing":                        {held, Intent{Want: WantUp, Bar: StandingBy}, StandingBy},
 		"not even at maxHold":                         {dueAgo(0), Intent{Bar: StandingBy}, StandingBy},
-		"unless no leader has by now":                 {dueAgo(holderPatience), Intent{Bar: StandingBy}, ""},
+		"unless no leader has by now":                 {dueAgo(takeoverDelay), Intent{Bar: StandingBy}, ""},
 		"a shoot that sleeps is not woken by maxHold": {dueAgo(time.Hour), Intent{Bar: "asleep"}, "asleep"},
 		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, Intent{Want: WantDown}, "taken"},
 		"maintenance bars a hold":                     {running, Intent{Want: WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
@@ -93,7 +93,7 @@ func TestWhatBarsAStep(t *testing.T) {
 		"a dry run bars both":                         {held, Intent{Want: WantUp, DryRun: true}, "dry run"},
 		"nothing to do is not refused":                {running, Intent{Want: WantUp, Bar: StandingBy}, ""},
 	} {
-		if got := HoldStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour)}, time.Now()).Bar; got != tc.want {
+		if got := NextStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour)}, time.Now()).Bar; got != tc.want {
 			t.Errorf("%s: barred by %q, want %q", name, got, tc.want)
 		}
 	}
@@ -114,7 +114,7 @@ func TestOnlyAZeroThatCloselyFollowsOurReleaseIsReclaimed(t *testing.T) {
 		"running":        {Object{ReleasedAt: now}, shoot, NoWrite},
 		"ignored":        {Object{Down: true, Ignored: true, ReleasedAt: now}, shoot, NoWrite},
 	} {
-		if got := HoldStep(tc.object, tc.intent, Terms{MaxHold: config.Never}, now).Verb; got != tc.want {
+		if got := NextStep(tc.object, tc.intent, Terms{MaxHold: config.Never}, now).Verb; got != tc.want {
 			t.Errorf("%s: %q, want %q", name, got, tc.want)
 		}
 	}

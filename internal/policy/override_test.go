@@ -10,10 +10,11 @@ import (
 func TestAnOverrideExtendsToNewcomers(t *testing.T) {
 	now := time.Now()
 	// An object is a letter, and is older than those later in the alphabet. A "+" carries an override of ours, a "?" one
-	// that somebody else wrote, and a "-" was stopped by its owner.
+	// that somebody else wrote, a "*" is held, and a "-" was stopped by its owner.
 	objectsOf := func(look string) (objects []Object) {
 		for text := range strings.FieldsSeq(look) {
-			o := Object{UID: text[:1], Created: now.Add(time.Duration(text[0]) * time.Second), Down: text[1:] == "-", OverrideIsOurs: text[1:] == "+"}
+			o := Object{UID: text[:1], Created: now.Add(time.Duration(text[0]) * time.Second), OverrideIsOurs: text[1:] == "+"}
+			o.Marked, o.Down = text[1:] == "*", text[1:] == "*" || text[1:] == "-"
 			if o.OverrideIsOurs || text[1:] == "?" {
 				o.Override = &Override{By: ByMaxHold}
 			}
@@ -27,14 +28,20 @@ func TestAnOverrideExtendsToNewcomers(t *testing.T) {
 		// inherit are the objects that get the override at the last look, with a "!" if it must be written to them.
 		inherit []string
 	}{
-		"a newcomer":                      {looks: []string{"a+ b+ c"}, inherit: []string{"c"}},
-		"beside one that was never held":  {looks: []string{"a- b+ c"}, inherit: []string{"a", "c"}},
-		"an elder that is selected later": {looks: []string{"b+", "a b+"}, inherit: []string{"a"}},
-		"one that is made again":          {looks: []string{"a+", "", "b"}, inherit: []string{"b!"}},
-		"not from a junior":               {looks: []string{"a b+ c"}},
-		"not from one that is made up":    {looks: []string{"a? b"}},
-		"not once it is withdrawn":        {looks: []string{"a+ b", "a b"}},
-		"not once all is well":            {looks: []string{"a+", "b"}, up: true},
+		"a newcomer":                          {looks: []string{"a*", "a+ b"}, inherit: []string{"b"}},
+		"for as long as it lasts":             {looks: []string{"a*", "a+ b", "a+ b c"}, inherit: []string{"b", "c"}},
+		"one that came while no daemon ran":   {looks: []string{"a+ b+ c"}, inherit: []string{"c"}},
+		"beside one that was never held":      {looks: []string{"a- b*", "a- b+ c"}, inherit: []string{"c"}},
+		"an old one that is selected later":   {looks: []string{"b+", "a b+"}, inherit: []string{"a"}},
+		"one that is made again":              {looks: []string{"a+", "", "b"}, inherit: []string{"b!"}},
+		"never to one that is held":           {looks: []string{"a* b*", "a+ b*"}},
+		"nor to that one at the next outage":  {looks: []string{"a* b*", "a+ b*", "a+ b c"}},
+		"not to one that was there before":    {looks: []string{"a b", "a+ b"}},
+		"not on one object's word at a start": {looks: []string{"a+ b"}},
+		"not from juniors at a start":         {looks: []string{"a b+ c+ d"}},
+		"not from one that is made up":        {looks: []string{"a*", "a? b"}},
+		"not once it is withdrawn":            {looks: []string{"a+", "a+ b", "a b"}},
+		"not once all is well":                {looks: []string{"a+", "b"}, up: true},
 	} {
 		var (
 			memory  SubjectOverride

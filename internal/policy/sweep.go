@@ -54,7 +54,7 @@ func Sweep(item Item) (Disposal, string) {
 
 // IsPastItsLimit reports whether a hold has outlasted the end in its record, and whoever should have ended it has had
 // time to.
-func IsPastItsLimit(until, now time.Time) bool { return reached(until, now.Add(-holderPatience)) }
+func IsPastItsLimit(until, now time.Time) bool { return Reached(until, now.Add(-takeoverDelay)) }
 
 // ErrHandedBack stops a release that lost a race with hibernation, migration or deletion.
 var ErrHandedBack = errors.New("waking nothing")

@@ -14,14 +14,17 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
-// undo takes the listed webhooks' bypasses off. With ahead it records until even where there is none.
-func (b *bypass) undo(ctx context.Context, until time.Time, ahead bool) error {
+// undo takes the listed webhooks' bypasses off. With evenIfNone it records until where there is no bypass too.
+func (b *bypass) undo(ctx context.Context, until time.Time, evenIfNone bool) error {
 	if len(b.names()) == 0 {
 		return nil
 	}
 	return b.clear(ctx, releasedUntil(until), func(webhook string, have policy.Bypass) policy.Bypass {
-		switch listed := b.listed(webhook); {
-		case !listed && !have.Abandoned(b.Instance, time.Now()), have == policy.Bypass{} && !ahead:
+		listed := b.listed(webhook)
+		inAnothersCare := !listed && !have.Abandoned(b.Instance, time.Now())
+		nothingToRecord := have == policy.Bypass{} && !evenIfNone
+		switch {
+		case inAnothersCare, nothingToRecord:
 			return have
 		case !listed, until.IsZero():
 			return policy.Bypass{}
@@ -34,7 +37,7 @@ func (b *bypass) undo(ctx context.Context, until time.Time, ahead bool) error {
 }
 
 func (b *bypass) leave(ctx context.Context, next *config.WebhookBypass) error {
-	if !slices.ContainsFunc(b.names(), func(webhook string) bool { return !names(next, webhook) }) {
+	if !slices.ContainsFunc(b.names(), func(webhook string) bool { return !listsWebhook(next, webhook) }) {
 		return nil
 	}
 	return b.removeOutside(ctx, next)
@@ -51,14 +54,14 @@ func (b *bypass) forgetEnded(ctx context.Context) error {
 	})
 }
 
-func names(spec *config.WebhookBypass, webhook string) bool {
+func listsWebhook(spec *config.WebhookBypass, webhook string) bool {
 	return spec != nil && slices.Contains(spec.Webhooks, webhook)
 }
 
 // removeOutside removes this instance's bypasses of webhooks that claimed does not name.
 func (b *bypass) removeOutside(ctx context.Context, claimed *config.WebhookBypass) error {
 	return b.clear(ctx, "webhookBypass no longer names it", func(webhook string, have policy.Bypass) policy.Bypass {
-		if have.Owner == b.Instance && !names(claimed, webhook) {
+		if have.Owner == b.Instance && !listsWebhook(claimed, webhook) {
 			return policy.Bypass{}
 		}
 		return have

@@ -127,8 +127,8 @@ func (r *clusterRelease) undo(ctx context.Context, record inventory.Record) {
 		message = "released; no hold before " + r.override.Until.Format(time.RFC3339)
 	case wasHeld:
 		message = "released"
-	case record.Held() && record.Facts.Ignored:
-		message += ", since it is annotated ignore-scaling; it had " + record.Facts.Was + " before the hold"
+	case record.Facts.Was != "":
+		message += ", since its owner has taken it over; it had " + record.Facts.Was + " before the hold"
 	}
 	r.tell(undone, fmt.Sprintf("%s: %s", record.Subject, message), nil)
 }

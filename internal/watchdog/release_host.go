@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/host"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -97,7 +98,7 @@ func EndOverdueHostHolds(ctx context.Context, h *host.Host, now time.Time) (ende
 	records, err := HostHolds(ctx, h)
 	for _, record := range records {
 		hold := record.Facts.Hold
-		if overdue := hold != nil && !hold.Until.IsZero() && !now.Before(hold.Until); !overdue {
+		if hold == nil || !policy.Reached(hold.Until, now) {
 			continue
 		}
 		override := cmp.Or(record.Facts.Override, &scaler.Override{By: scaler.ByMaxHold})

@@ -58,7 +58,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 		restarters: map[string]*restarter.Restarter{}, held: map[inventory.ID]bool{},
 		conditions: conditions.New(t.Spec),
 	}
-	if !d.opts.DryRun { // a dry run cannot call the roll, so it says what it would do alone
+	if !d.opts.DryRun { // a dry run cannot challenge other holders, so it says what it would do alone
 		r.installation = cmp.Or(inventory.LeaseName(d.config), d.identity)
 	}
 	instance := d.opts.Host.Instance()

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -79,4 +80,40 @@ func TestOneNodesOverrideKeepsNoHoldOffTheOthers(t *testing.T) {
 	r.patchNode("b", "blackwatch", fmt.Sprintf(`{"metadata":{"annotations":{"blackwatch.dev/annotation-holds":%q}}}`, ledger))
 	r.blackOut(r.start(holdsConfig(holdsOnNodes, "")))
 	harness.Eventually(t, r.nodesPaused(true, "a"))
+}
+
+func TestOneNodesRecordEndsNoHoldOfTheOthers(t *testing.T) {
+	t.Parallel()
+	for name, record := range map[string]string{
+		"an override":            `{"override":{"by":"release","until":"2999-01-01T00:00:00Z"}}`,
+		"a hold that is overdue": `{` + forgedHold + `,"set":"true"}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := coreParallel(t)
+			r.node("oldest")
+			time.Sleep(time.Second) // a creationTimestamp has whole seconds
+			r.node("other")
+			d := r.start(holdsConfig(holdsOnNodes, ""))
+			r.blackOut(d)
+			harness.Eventually(t, r.nodesPaused(true, "oldest", "other"))
+			r.patchNode("oldest", "blackwatch", fmt.Sprintf(`{"metadata":{"annotations":{"blackwatch.dev/annotation-holds":%q}}}`, `{"`+holdsKey+`":`+record+`}`))
+			harness.Consistently(t, 2*coreQuiet, r.nodesPaused(true, "other"))
+
+			r.restore(d)
+			harness.Eventually(t, r.nodesPaused(false, "other"))
+			r.blackOut(d)
+			harness.Eventually(t, r.nodesPaused(true, "other"))
+		})
+	}
+}
+
+func TestAConfigAloneDoesNotBearOutARecordOfAProtectedLabel(t *testing.T) {
+	r := coreParallel(t)
+	r.node("a")
+	r.patchNode("a", "admin", `{"metadata":{"labels":{"`+forgedLabel+`":"low"}}}`)
+	ledger := `{"metadata.labels.node-restriction\\.kubernetes\\.io/tier":{` + forgedHold + `,"set":"low","was":"high"}}`
+	r.patchNode("a", "kubelet", fmt.Sprintf(`{"metadata":{"annotations":{"blackwatch.dev/field-holds":%q}}}`, ledger))
+	r.start(holdsConfig(`field: {object: {apiVersion: v1, kind: Node, selector: pool=$NS}, path: metadata.labels.node-restriction\.kubernetes\.io/tier, value: low}`, ""))
+	harness.Eventually(t, func() error { return remedyDiff(nil, r.getNode("a").Annotations) })
+	harness.Must(t, remedyDiff("low", r.getNode("a").Labels[forgedLabel]))
 }

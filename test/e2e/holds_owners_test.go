@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
@@ -126,6 +127,7 @@ func TestWhatItsOwnerStopsDuringAHoldStaysStopped(t *testing.T) {
 			holdsWaitMessage(d, "it", "stopped by its owner")
 			o.restore(d)
 			o.settlesAt(o.stopped)
+			d.WaitLog("its owner has stopped it too", "before the hold")
 			// We have let go of the field, so starting it takes no --force-conflicts.
 			harness.Eventually(t, func() error {
 				_, err := o.client.Patch(t.Context(), "web", types.ApplyPatchType, fmt.Appendf(nil, o.manifest, "", o.running), metav1.PatchOptions{FieldManager: "kubectl"})
@@ -249,4 +251,38 @@ func TestKuredsLockIsNotTakenWhereThatWouldStopNothing(t *testing.T) {
 	r.blackOut(d)
 	holdsWaitMessage(d, "it", "--concurrency of 2")
 	harness.Must(t, remedyDiff(nil, r.GetDeployment("kured").Annotations))
+}
+
+func TestAZeroInAnotherFieldOfACustomResourceIsNoStop(t *testing.T) {
+	o := newOwnerRig(t, ownedObjects["a custom resource"])
+	d := o.hold()
+	o.send(types.MergePatchType, "kubectl-patch", `{"spec":{"shards":0}}`)
+	o.restore(d)
+	o.settlesAt(o.running)
+}
+
+func TestTwoHoldsOnOneObjectComeBackAfterARestoreOrAnEcho(t *testing.T) {
+	t.Parallel()
+	for name, restored := range map[string]bool{"restored from a backup": true, "read and sent back": false} {
+		t.Run(name, func(t *testing.T) {
+			r := coreParallel(t)
+			r.node("a")
+			d := r.start(holdsConfig(holdsOnNodes, "") + strings.Replace(holdsOnAll("load-balancer", ""), holdsKey, "example.com/second", 1))
+			r.blackOut(d)
+			d.WaitDependent("prod", "it", "Held")
+			d.WaitDependent("prod", "all", "Held")
+
+			nodes, held := r.Client.CoreV1().Nodes(), r.getNode("a")
+			manager := "kubectl"
+			if restored {
+				harness.Must(t, nodes.Delete(t.Context(), held.Name, metav1.DeleteOptions{}))
+				manager = "backup"
+			}
+			asRead := applycorev1.Node(held.Name).WithLabels(held.Labels).WithAnnotations(held.Annotations)
+			_, err := nodes.Apply(t.Context(), asRead, metav1.ApplyOptions{FieldManager: manager})
+			harness.Must(t, err)
+			r.restore(d)
+			harness.Eventually(t, func() error { return remedyDiff(nil, r.getNode("a").Annotations) })
+		})
+	}
 }

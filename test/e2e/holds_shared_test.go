@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -11,8 +13,8 @@ import (
 
 // The tests in this file are about several holders of one object.
 
-// holdsRollCall outlasts a roll call that nobody answers.
-const holdsRollCall = 10 * time.Second
+// holdsChallenge outlasts a challenge that nobody answers.
+const holdsChallenge = 10 * time.Second
 
 // twin returns the same cluster behind a load balancer of its own.
 func (r *coreRig) twin() *coreRig {
@@ -28,7 +30,7 @@ func TestADaemonLeavesAnothersLiveHoldAndEndsADeadOnes(t *testing.T) {
 	holder, other := sick.start(holdsConfig(holdsOnWeb, "")), well.start(holdsConfig(holdsOnWeb, ""))
 	sick.blackOut(holder)
 	holdsWaitMessage(other, "it", "may still need the hold")
-	harness.Consistently(t, holdsRollCall, sick.scaled("web 3->0"))
+	harness.Consistently(t, holdsChallenge, sick.scaled("web 3->0"))
 
 	holder.Kill()
 	other.Restart() // so that it asks again at once
@@ -47,7 +49,7 @@ func TestAHoldThatTwoDaemonsWantEndsWithTheLaterRecovery(t *testing.T) {
 	holdsWaitMessage(late, "it", "held because load-balancer is Black")
 
 	first.restore(early)
-	harness.Consistently(t, holdsRollCall, first.scaled("web 3->0"))
+	harness.Consistently(t, holdsChallenge, first.scaled("web 3->0"))
 	second.restore(late)
 	harness.Eventually(t, first.scaled("web 3->0", "web 0->3"))
 }
@@ -61,33 +63,94 @@ func TestAnotherDaemonDoesNotLiftTheOverrideOfMaxHold(t *testing.T) {
 	well.start(text)
 	sick.blackOut(holder)
 	holder.WaitDependent("prod", "it", "Overridden")
-	harness.Consistently(t, holdsRollCall, sick.scaled("web 3->0", "web 0->3"))
+	harness.Consistently(t, holdsChallenge, sick.scaled("web 3->0", "web 0->3"))
 	sick.restore(holder)
 	harness.Eventually(t, func() error { return remedyDiff(nil, sick.GetDeployment("web").Annotations) })
 }
 
 func TestEntriesWhoseSelectorsOverlapKeepEachOthersHolds(t *testing.T) {
 	r := coreParallel(t)
-	r.node("cut")
+	r.nodeInZone("cut")
 	r.node("calm")
-	r.patchNode("cut", "admin", `{"metadata": {"labels": {"zone": "a"}}}`)
-	inZone := strings.Replace(holdsOnNodes, "pool=$NS", `"pool=$NS,zone=a"`, 1)
-	withoutAll := holdsConfig(inZone, "")
-	d := r.start(withoutAll + "  - {name: all, dependsOn: [apiserver], scaleDown: {}, scaleUp: {}, " + holdsOnNodes + "}\n")
+	withoutAll := holdsConfig(holdsInZone, "")
+	d := r.start(withoutAll + holdsOnAll("apiserver", ""))
 	r.blackOut(d)
 	d.WaitDependent("prod", "it", "Held")
 	d.Restart() // so that both entries look at once
 	holdsWaitMessage(d, "all", "may still need the hold")
 	kept := hostAll(r.nodesPaused(true, "cut"), r.nodesPaused(false, "calm"))
-	harness.Consistently(t, holdsRollCall, kept)
+	harness.Consistently(t, holdsChallenge, kept)
 
 	// An entry that leaves the config does not take the other's hold with it.
 	d.Reload(r.config(withoutAll))
 	d.WaitLog("reloaded the config")
-	harness.Consistently(t, holdsRollCall, kept)
+	harness.Consistently(t, holdsChallenge, kept)
 	if releases := d.LogLines("action=release"); len(releases) > 0 {
 		t.Errorf("the log has %q", releases)
 	}
 	r.balancer.Set(controlplane.Pass)
 	harness.Eventually(t, r.nodesPaused(false, "cut"))
+}
+
+// holdsInZone is like holdsOnNodes, but only for the Nodes that [coreRig.nodeInZone] makes.
+var holdsInZone = strings.Replace(holdsOnNodes, "pool=$NS", `"pool=$NS,zone=a"`, 1)
+
+func (r *coreRig) nodeInZone(name string) {
+	r.t.Helper()
+	r.node(name)
+	r.patchNode(name, "admin", `{"metadata": {"labels": {"zone": "a"}}}`)
+}
+
+// holdsOnAll is a second dependent, named "all", for every Node of the pool.
+func holdsOnAll(probe, scaleDown string) string {
+	return "  - {name: all, dependsOn: [" + probe + "], scaleDown: {" + scaleDown + "}, scaleUp: {}, " + holdsOnNodes + "}\n"
+}
+
+func TestOneEntrysLimitDoesNotEndAnothersHold(t *testing.T) {
+	r := coreParallel(t)
+	r.nodeInZone("both")
+	r.node("one")
+	d := r.start(holdsConfig(holdsInZone, "maxHold: 5s") + holdsOnAll("load-balancer", "maxHold: never"))
+	r.blackOut(d)
+	harness.Eventually(t, r.nodesPaused(true, "both", "one"))
+	harness.Consistently(t, 5*time.Second+holdsChallenge, r.nodesPaused(true, "both", "one"))
+	r.restore(d)
+	harness.Eventually(t, r.nodesPaused(false, "both", "one"))
+}
+
+func TestAHolderAnswersThoughOneOfItsObjectsCannotBeWritten(t *testing.T) {
+	r := coreParallel(t)
+	r.nodeInZone("cut")
+	r.nodeInZone("refused")
+	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
+		if request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "-refused") {
+			http.Error(w, "denied by policy", http.StatusForbidden)
+			return
+		}
+		apiserver.ServeHTTP(w, request)
+	})
+	d := r.start(holdsConfig(holdsInZone, "") + holdsOnAll("apiserver", ""))
+	r.blackOut(d)
+	harness.Eventually(t, r.nodesPaused(true, "cut"))
+	// The other entry looks every 30 s while all is well.
+	harness.Consistently(t, 30*time.Second+2*holdsChallenge, r.nodesPaused(true, "cut"))
+}
+
+func TestABriefRecoveryEndsTheOverrideOfAnEarlierProcess(t *testing.T) {
+	r := coreParallel(t)
+	r.Deployment("web", 3)
+	d := r.start(holdsConfig(holdsOnWeb, "maxHold: 3s"))
+	r.blackOut(d)
+	d.WaitDependent("prod", "it", "Overridden")
+	d.Restart()
+	d.WaitProbe("prod", "load-balancer", "Black")
+	r.restore(d)
+	harness.Eventually(t, func() error {
+		if override := r.GetDeployment("web").Annotations["blackwatch.dev/override"]; override != "" && !strings.Contains(override, `"challenge"`) {
+			return errors.New("the daemon has not acted on the recovery: " + override)
+		}
+		return nil
+	})
+	r.blackOut(d)
+	harness.Eventually(t, r.scaled("web 3->0", "web 0->3", "web 3->0", "web 0->3"))
 }
