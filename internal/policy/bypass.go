@@ -205,7 +205,7 @@ func (s WebhookSituation) begin(o WebhookOutage) BypassRecord {
 
 // Abandoned reports whether a bypass that our config does not cover is in nobody else's care.
 func (s Bypass) Abandoned(instance string, now time.Time) bool {
-	return s.Owner == instance || s.Entry && s.Readable(now) && !now.Before(s.End().Add(makersHeadStart))
+	return s.Owner == instance || s.Entry && s.Readable(now) && !now.Before(s.End().Add(foreignRemovalDelay))
 }
 
 // Expiry is when an entry's time is over. It follows the maker's config, so that a reload can lengthen or shorten it.

@@ -25,7 +25,7 @@ func TestBypassPlan(t *testing.T) {
 	endless := func(age time.Duration) Bypass {
 		return Bypass{true, BypassRecord{Since: epoch.Add(-age), Expires: epoch.AddDate(1000, 0, 0)}}
 	}
-	longUnrecorded := WebhookOutage{unrecordedSince: epoch.Add(-unrecordedLife - makersHeadStart)}
+	longUnrecorded := WebhookOutage{unrecordedSince: epoch.Add(-unrecordedLife - foreignRemovalDelay)}
 	answering := func(d time.Duration) func(*WebhookSituation) {
 		return func(s *WebhookSituation) { s.AnsweringSince = epoch.Add(-d) }
 	}
@@ -63,7 +63,7 @@ func TestBypassPlan(t *testing.T) {
 		"a namesake may be the dead one":   {given: func(s *WebhookSituation) { dead(s); s.Unproven = "which?" }, refusal: "which?"},
 		"doubt removes nothing":            {given: func(s *WebhookSituation) { dead(s); s.Unproven = "which?" }, have: mine, want: mine},
 		"a far end counts for a day":       {given: unlisted, have: endless(LongestBypass - time.Second), want: endless(LongestBypass - time.Second)},
-		"and no longer":                    {given: unlisted, have: endless(LongestBypass + makersHeadStart)},
+		"and no longer":                    {given: unlisted, have: endless(LongestBypass + foreignRemovalDelay)},
 		"no record: its maker may mend it": {given: unlisted, have: Bypass{Entry: true}, want: Bypass{Entry: true}},
 		"but not for long":                 {given: unlisted, have: Bypass{Entry: true}, outage: longUnrecorded},
 		"a far start is no record":         {given: unlisted, have: Bypass{true, madeBy("them", -2*LongestBypass)}, outage: longUnrecorded},
@@ -74,7 +74,7 @@ func TestBypassPlan(t *testing.T) {
 			have:  Bypass{true, madeBy("them", time.Hour)}, want: Bypass{true, madeBy("them", time.Hour)},
 		},
 		"and goes if its maker does not come": {
-			given: func(s *WebhookSituation) { s.Listed = false }, have: Bypass{true, madeBy("them", time.Hour+makersHeadStart)},
+			given: func(s *WebhookSituation) { s.Listed = false }, have: Bypass{true, madeBy("them", time.Hour+foreignRemovalDelay)},
 		},
 		"anyone's expires, even when blind": {
 			given: func(s *WebhookSituation) { s.Blind = true },
@@ -110,7 +110,7 @@ func TestBypassPlan(t *testing.T) {
 }
 
 func TestABypassIsAbandonedOnlyAfterItsMakersHeadStart(t *testing.T) {
-	for overdue, want := range map[time.Duration]bool{0: false, makersHeadStart: true} {
+	for overdue, want := range map[time.Duration]bool{0: false, foreignRemovalDelay: true} {
 		if got := (Bypass{true, madeBy("them", time.Hour+overdue)}).Abandoned("me", epoch); got != want {
 			t.Errorf("%s after its end, abandoned = %t", overdue, got)
 		}
