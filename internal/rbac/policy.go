@@ -61,12 +61,10 @@ func (p *Plan) policyGrants() (grants []grant) {
 		g.verb = limitedWrite
 		grants = append(grants, g)
 	}
-	confined := p.confined()
+	// Not only where this plan's policy would refuse them: the packaged one may cover the same identity.
 	for _, g := range p.writes[preflight.NoLimit] {
-		if slices.ContainsFunc(confined, func(c grant) bool { return c.group == g.group && c.resource == g.resource }) {
-			g.verb = anyWrite
-			grants = append(grants, g)
-		}
+		g.verb = anyWrite
+		grants = append(grants, g)
 	}
 	return grants
 }

@@ -283,3 +283,28 @@ func TestRBACTakesBackWhatAnEarlierConfigNeeded(t *testing.T) {
 	rbacWantRefused(t, "patch the dropped dependent", patch)
 	rbacWantRefused(t, "use the dropped probe's grant", create)
 }
+
+func TestTheRolesOfRBACGetAHoldPastThePackagedPolicy(t *testing.T) {
+	t.Parallel()
+	c := harness.Private(t)
+	c.Deployment("web", 3)
+	applyShippedRoles(t, c)
+	kubeconfig := shippedIdentity(t, c)
+	config := harness.File(t, "config.yaml", harness.Config(`
+targets:
+- name: prod
+  internal: {kubeconfig: %s}
+  external: {kubeconfig: %[1]s, server: "https://%[2]s"}
+  interval: 500ms
+  probes: [{name: balancer, apiserver: {via: external}}]
+  dependents: [{workload: {kind: Deployment, namespace: %[3]s, name: web}, dependsOn: [balancer], scaleDown: {}, scaleUp: {}}]`,
+		kubeconfig, harness.FreeAddress(t), c.Namespace))
+	roles := harness.MustRun(t, "rbac", "--group", "blackwatch", "--config", config, "--kubeconfig", c.Kubeconfig(c.Admin, c.URL)).Stdout
+	harness.Must(t, c.Apply(t.Context(), "", roles))
+	identity, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	harness.Must(t, err)
+	rbacAwaitPolicy(t, kubernetes.NewForConfigOrDie(identity), "kube-node-lease")
+
+	harness.StartFile(t, config)
+	c.WaitReplicas("web", 0)
+}
