@@ -101,7 +101,8 @@ func (t *throttle) note(r Request, answer attempt) {
 
 	if now.Sub(run.first) >= throttledAfter || run.count >= 2 && t.total() >= manyRefusals {
 		retryAfter, _ := apierrors.SuggestsClientDelay(answer.err)
-		run.pauseUntil = now.Add(min(time.Duration(retryAfter)*time.Second, longestRetryAfter))
+		// A short burst of refusals must not cost a hold much more time than it has lasted.
+		run.pauseUntil = now.Add(min(time.Duration(retryAfter)*time.Second, now.Sub(run.first)/2, longestRetryAfter))
 	}
 }
 

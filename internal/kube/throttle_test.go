@@ -70,13 +70,20 @@ func TestARequestThatKeepsGetting429IsSentLessOften(t *testing.T) {
 }
 
 func TestRetryAfterIsObeyedWithinBounds(t *testing.T) {
-	for retryAfter, want := range map[string]time.Duration{"1": time.Second, "10": 10 * time.Second, "86400": longestRetryAfter} {
+	for _, test := range []struct {
+		retryAfter   string
+		lasted, want time.Duration
+	}{
+		{"1", time.Minute, time.Second}, {"10", time.Minute, 10 * time.Second}, {"86400", time.Minute, longestRetryAfter},
+		{"16", 4 * time.Second, 2 * time.Second},
+	} {
+		retryAfter, want := test.retryAfter, test.want
 		synctest.Test(t, func(t *testing.T) {
 			server := &throttlingServer{retryAfter: retryAfter}
 			conn := server.connect()
 			fails := func() bool { _, err := conn.Do(t.Context(), Request{Path: "/busy"}); return err != nil }
 			fails()
-			time.Sleep(2 * time.Second)
+			time.Sleep(test.lasted)
 			fails()
 			server.recovered.Store(true)
 			began := time.Now()

@@ -18,9 +18,6 @@ var retries = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.5, Jitter:
 // LongestBackoff is the longest pause after a step that failed, with its jitter.
 const LongestBackoff = 14 * time.Second
 
-// promptRetries do not wait for a Retry-After, whose whole seconds are a large part of that race.
-const promptRetries = 2
-
 // A Step works toward an intent, and returns how long the subject may be left alone. Its argument current ends as soon
 // as the intent is out of date. A write whose outcome must be known uses ctx instead.
 type Step[I any] func(ctx, current context.Context, intent I) (time.Duration, error)
@@ -32,9 +29,9 @@ type Actor[I any] struct {
 	mu      sync.Mutex
 	intent  I
 	outdate context.CancelFunc
-	// failures counts the steps in a row that failed toward this intent.
-	failures int
-	backoff  wait.Backoff
+	// failingSince is when the steps toward this intent began to fail, or zero.
+	failingSince time.Time
+	backoff      wait.Backoff
 }
 
 // NewActor returns an Actor with the zero intent.
@@ -46,7 +43,7 @@ func (a *Actor[I]) Update(edit func(*I) (changed bool)) {
 	defer a.mu.Unlock()
 	if edit(&a.intent) {
 		a.outdate()
-		a.failures = 0
+		a.failingSince = time.Time{}
 		a.Wake()
 	}
 }
@@ -83,15 +80,16 @@ func (a *Actor[I]) pauseAfter(err error) time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil {
-		a.failures = 0
+		a.failingSince = time.Time{}
 		return 0
 	}
-	if a.failures++; a.failures == 1 {
-		a.backoff = retries
+	if a.failingSince.IsZero() {
+		a.failingSince, a.backoff = time.Now(), retries
 	}
 	pause := a.backoff.Step()
-	if seconds, asked := apierrors.SuggestsClientDelay(err); asked && a.failures > promptRetries {
-		pause = max(pause, min(time.Duration(seconds)*time.Second, retries.Cap))
+	if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+		// A whole Retry-After would lose a hold its race, so it is obeyed as far as the refusals have lasted.
+		pause = max(pause, min(time.Duration(seconds)*time.Second, time.Since(a.failingSince), retries.Cap))
 	}
 	return pause
 }

@@ -48,10 +48,10 @@ func TestANewIntentEndsTheBackOff(t *testing.T) {
 	}
 }
 
-func TestRetryAfterIsObeyedOnceItIsRepeated(t *testing.T) {
+func TestRetryAfterIsObeyedOnceTheRefusalsHaveLasted(t *testing.T) {
 	pauses := pausesOf(t, func() error { return apierrors.NewTooManyRequests("throttled", 3) }, func(*Actor[int]) {})
-	if pauses[promptRetries-1] > time.Second || pauses[promptRetries] != 3*time.Second {
-		t.Errorf("pauses = %s", pauses[:4])
+	if pauses[3] > time.Second || pauses[7] != 3*time.Second {
+		t.Errorf("pauses = %s", pauses[:8])
 	}
 }
 

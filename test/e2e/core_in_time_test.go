@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -95,5 +96,29 @@ func TestAHoldIsInTime(t *testing.T) {
 				t.Errorf("held %s after the grace period ended", late)
 			}
 		})
+	}
+}
+
+func TestAShortBurstOf429sWithALongRetryAfterLeavesAHoldInTime(t *testing.T) {
+	r := coreParallel(t)
+	r.Deployment("web", 3)
+	kubelets := r.kubelets(0)
+	const gracePeriod = 40 * time.Second
+	var cutAt atomic.Pointer[time.Time]
+	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
+		at := cutAt.Load()
+		if inBurst := at != nil && time.Since(*at) > 21*time.Second && time.Since(*at) < 25*time.Second; inBurst && strings.HasSuffix(request.URL.Path, "/leases") {
+			w.Header().Set("Retry-After", "16")
+			http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
+			return
+		}
+		apiserver.ServeHTTP(w, request)
+	})
+	r.start(coreTarget + strings.Replace(coreKubeletsProbe, "8s", gracePeriod.String(), 1) + coreHeld("kubelets", "web"))
+	kubelets.CutOff()
+	cutAt.Store(new(time.Now()))
+	harness.Eventually(t, r.scaled("web 3->0"))
+	if took := r.Workloads().Scalings()[0].Time.Sub(*cutAt.Load()); took >= gracePeriod {
+		t.Errorf("held after %s, when the nodes would be NotReady", took)
 	}
 }
