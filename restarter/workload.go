@@ -149,7 +149,7 @@ func (w *workload) seeProcesses(ctx context.Context, c *Candidate, rawSelector j
 		if pod.Terminating {
 			continue
 		}
-		c.Processes[pod.Name], backingOff = pod.Started, backingOff || pod.BackingOff
+		c.Processes[pod.Hostname], backingOff = pod.Started, backingOff || pod.BackingOff
 		if !pod.Started.IsZero() && (c.Started.IsZero() || pod.Started.Before(c.Started)) {
 			c.Started = pod.Started
 		}

@@ -99,11 +99,23 @@ func (c Candidate) settles(doubt evidence.Doubt) bool {
 }
 
 // outlivedItsLease reports whether the process that last renewed the Lease still runs. Had its renewals been refused,
-// it would have exited. A holder is named after its host or pod, with an optional suffix.
+// it would have exited.
 func (c Candidate) outlivedItsLease(doubt evidence.Doubt) bool {
-	hostname, _, _ := strings.Cut(doubt.Holder, "_")
-	started := c.Processes[hostname]
+	started := c.Processes[c.hostnameOf(doubt.Holder)]
 	return !started.IsZero() && started.Before(doubt.Renewed)
+}
+
+// hostnameOf takes a Lease's holder to be HOSTNAME_ID, or else a hostname of the candidate's with an optional -SUFFIX.
+func (c Candidate) hostnameOf(holder string) (hostname string) {
+	if hostname, _, hasID := strings.Cut(holder, "_"); hasID {
+		return hostname
+	}
+	for name := range c.Processes {
+		if strings.HasPrefix(holder+"-", name+"-") && len(name) > len(hostname) {
+			hostname = name
+		}
+	}
+	return hostname
 }
 
 // A Ruling says whether a candidate is restarted. One that is not and has no Bar needs no word.

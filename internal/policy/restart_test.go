@@ -56,3 +56,17 @@ func TestWhenASilentControllerIsRestarted(t *testing.T) {
 		})
 	}
 }
+
+func TestWhichProcessHasOutlivedItsLease(t *testing.T) {
+	renewed := time.Now()
+	before, after := renewed.Add(-time.Hour), renewed.Add(time.Minute)
+	candidate := Candidate{Processes: map[string]time.Time{"cp-1": before, "cp-1-new": after}}
+	for holder, want := range map[string]bool{
+		"cp-1": true, "cp-1_3f2a": true, "cp-1-external-controller": true,
+		"cp-10": false, "cp-1-b_3f2a": false, "cp-1-new-external-controller": false, "": false,
+	} {
+		if got := candidate.outlivedItsLease(evidence.Doubt{Holder: holder, Renewed: renewed}); got != want {
+			t.Errorf("with the holder %q: %t, want %t", holder, got, want)
+		}
+	}
+}

@@ -31,7 +31,9 @@ var ErrPodsUnseen = errors.New("its pods are unseen")
 
 // A Pod is one that has not run to its end.
 type Pod struct {
-	Name, Node  string
+	Name, Node string
+	// Hostname is what its programs know their machine by: the pod's name, or in the host's network the node's.
+	Hostname    string
 	Terminating bool
 	// Workload is the name of its controller, or of the Deployment behind that.
 	Workload string
@@ -75,6 +77,9 @@ func Pods(ctx context.Context, conn *kube.Connection, namespace, selector string
 
 func podOf(pod *corev1.Pod) Pod {
 	p := Pod{Name: pod.Name, Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil}
+	if p.Hostname = pod.Name; pod.Spec.HostNetwork {
+		p.Hostname = pod.Spec.NodeName
+	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		p.Workload = strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	}
