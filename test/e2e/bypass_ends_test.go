@@ -171,7 +171,7 @@ func TestRemediesThatLeftTheConfigWhileNoDaemonRanAreRemoved(t *testing.T) {
 	r := newRemedyWebhookRig(t)
 	r.Deployment("web", 1)
 	const remedies = remedyWebhooksProbe + remedyBypass + "  zombies: {dependsOn: [admission], namespaces: [$NS]}\n"
-	d := r.start(remedies)
+	d := r.start(remedies, "--state-dir", t.TempDir())
 	r.backend.Set(controlplane.WebhookRefuse)
 	harness.Eventually(t, r.bypassed)
 	harness.Eventually(t, r.marks(1))
