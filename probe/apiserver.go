@@ -14,8 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -28,7 +26,7 @@ var (
 )
 
 // APIServer asks /readyz. It dials anew each time, since an open connection can outlive the path that new clients need.
-func APIServer(cluster *rest.Config) Probe { return apiServer{kube.For(cluster)} }
+func APIServer(cluster *kube.Connection) Probe { return apiServer{cluster} }
 
 type apiServer struct{ conn *kube.Connection }
 

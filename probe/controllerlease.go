@@ -8,7 +8,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -16,8 +15,8 @@ import (
 )
 
 // ControllerLease asks whether a controller renews its leader Lease.
-func ControllerLease(cluster *rest.Config, spec config.ControllerLeaseProbe, opts LeaseOptions) Excuser {
-	p := &controllerLease{conn: kube.For(cluster), spec: spec.WithDefaults()}
+func ControllerLease(cluster *kube.Connection, spec config.ControllerLeaseProbe, opts LeaseOptions) Excuser {
+	p := &controllerLease{conn: cluster, spec: spec.WithDefaults()}
 	p.tracker = leaseage.Tracker{Threshold: p.spec.StaleAfter, OneRead: opts.OneRound}
 	return p
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
 // A controllerOutage answers with the Lease of a controller that stops renewing when the apiserver goes away.
@@ -56,7 +57,7 @@ func TestControllerHasTimeToResyncAfterAnOutage(t *testing.T) {
 				begins := time.Now().Add(time.Minute)
 				ends := begins.Add(c.outage)
 				apiserver := controllerOutage{begins, ends, ends.Add(c.resumes), ends.Add(c.wedges)}
-				p := ControllerLease(&rest.Config{Host: "http://127.0.0.1", Transport: apiserver}, config.ControllerLeaseProbe{Name: "kube-scheduler"}, LeaseOptions{})
+				p := ControllerLease(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: apiserver}), config.ControllerLeaseProbe{Name: "kube-scheduler"}, LeaseOptions{})
 				for p.Probe(t.Context()).State != Black && time.Since(ends) < never {
 					time.Sleep(s)
 				}

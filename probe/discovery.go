@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
@@ -25,8 +24,8 @@ const discoveryWidth = 16
 // Discovery returns a probe that reads core discovery and each aggregated group's own document.
 // It asks each group because the apiserver's summaries lag, and call a backend that sends nothing available.
 // The culprits are API groups, required ones first.
-func Discovery(cluster *rest.Config, spec config.DiscoveryProbe) Probe {
-	return &discoveryProbe{conn: kube.For(cluster), required: spec.Require}
+func Discovery(cluster *kube.Connection, spec config.DiscoveryProbe) Probe {
+	return &discoveryProbe{conn: cluster, required: spec.Require}
 }
 
 type discoveryProbe struct {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -14,9 +13,9 @@ import (
 )
 
 // Endpoints asks whether a Service has a ready endpoint in any of its EndpointSlices.
-func Endpoints(cluster *rest.Config, spec config.EndpointsProbe) Watcher {
+func Endpoints(cluster *kube.Connection, spec config.EndpointsProbe) Watcher {
 	return &endpoints{
-		conn: kube.For(cluster), service: evidence.Subject{Kind: evidence.Service, Namespace: spec.Namespace, Name: spec.Service},
+		conn: cluster, service: evidence.Subject{Kind: evidence.Service, Namespace: spec.Namespace, Name: spec.Service},
 		query: kube.Query{Resource: kube.EndpointSlices, Namespace: spec.Namespace, Labels: discoveryv1.LabelServiceName + "=" + spec.Service},
 	}
 }

@@ -17,7 +17,7 @@ func ExampleAPIServer() {
 	}))
 	defer apiserver.Close()
 
-	result := probe.APIServer(&rest.Config{Host: apiserver.URL}).Probe(context.Background())
+	result := probe.APIServer(probe.Connect(&rest.Config{Host: apiserver.URL})).Probe(context.Background())
 	fmt.Println(result.State, result.Reason, result.Culprits)
 	// Output: Black EtcdUnavailable [etcd]
 }

@@ -14,7 +14,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -39,9 +38,9 @@ type RenewalOptions struct {
 }
 
 // LeaseRenewal asks whether a Lease can be renewed now, and fast enough for a controller to keep its own.
-func LeaseRenewal(cluster *rest.Config, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
+func LeaseRenewal(cluster *kube.Connection, spec config.LeaseRenewalProbe, opts RenewalOptions) Probe {
 	opts.Lease, opts.ReadTimeout = cmp.Or(opts.Lease, "blackwatch-renewal"), cmp.Or(opts.ReadTimeout, config.DefaultTimeout)
-	return &leaseRenewal{conn: kube.For(cluster), spec: spec.WithDefaults(), opts: opts}
+	return &leaseRenewal{conn: cluster, spec: spec.WithDefaults(), opts: opts}
 }
 
 type leaseRenewal struct {

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
@@ -23,16 +23,16 @@ import (
 // Run it again at each result's Next, which is the latest moment that still finds an outage on time.
 // That takes about three requests a minute. Nodes are read once some Lease is late or, if the spec selects or groups
 // them, every five minutes.
-func NodeLeases(cluster *rest.Config, spec config.NodeLeasesProbe, opts LeaseOptions) Excuser {
+func NodeLeases(cluster *kube.Connection, spec config.NodeLeasesProbe, opts LeaseOptions) Excuser {
 	spec = spec.WithDefaults()
-	p := &nodeLeases{conn: kube.For(cluster), spec: spec, opts: opts}
+	p := &nodeLeases{conn: cluster, spec: spec, opts: opts}
 	p.quorum = policy.Quorum{
 		GracePeriod: spec.GracePeriod, FailureFraction: spec.FailureFraction, MinNodes: spec.MinNodes,
 		Selective: spec.NodeSelector != "", RequireAlive: spec.RequireAlive, WaitForReady: spec.WaitForReady,
 	}
 	p.tracker = leaseage.Tracker{Threshold: p.quorum.Threshold(), GracePeriod: spec.GracePeriod, OneRead: opts.OneRound}
 	if opts.OneRound {
-		p.quorum.Record(time.Now(), policy.Up) // no later round would settle a doubt
+		p.quorum.Record(time.Now(), model.Up) // no later round would settle a doubt
 	} else {
 		p.quorum.Unsettle(time.Now()) // we may be starting in the middle of a recovery
 	}
@@ -65,7 +65,7 @@ func (p *nodeLeases) StorageRefused() { p.storageRefused.Store(true) }
 func (p *nodeLeases) Probe(ctx context.Context) Result {
 	began := time.Now()
 	result := p.look(ctx)
-	p.quorum.Record(began, policy.State(result.State))
+	p.quorum.Record(began, result.State)
 	return result
 }
 
@@ -136,7 +136,7 @@ func (p *nodeLeases) judge(ctx context.Context, r reading) Result {
 	if recovering && j.State.Working() {
 		p.quorum.Settle()
 	}
-	if !j.Alarm.IsZero() && j.State != policy.Black {
+	if !j.Alarm.IsZero() && j.State != model.Black {
 		p.holdDue = j.LookAt
 	}
 	result := p.describe(ctx, j)
@@ -189,7 +189,7 @@ func (p *nodeLeases) turnToRead(ctx context.Context) (_ context.Context, done fu
 
 // mayLeadToHold is false once the hold is decided, and while the apiserver is so plainly away that the threshold will
 // start afresh. The probe's requests then yield to those of other targets.
-func (p *nodeLeases) mayLeadToHold() bool { return p.quorum.Last() != policy.Black && !p.longBlind() }
+func (p *nodeLeases) mayLeadToHold() bool { return p.quorum.Last() != model.Black && !p.longBlind() }
 
 func (p *nodeLeases) readContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	if p.opts.ReadTimeout == 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
 
@@ -75,7 +76,7 @@ func TestTimeInLineIsNotTakenForAnApiserverThatIsAway(t *testing.T) {
 				ctx := queue.Shared(t.Context())
 				c := &resettingCluster{zonedCluster: newZonedCluster(0, 12)}
 				spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
-				p := NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: c}, spec, LeaseOptions{ReadTimeout: 10 * time.Second})
+				p := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: c}), spec, LeaseOptions{ReadTimeout: 10 * time.Second})
 				for time.Until(c.stale(8)) > grace/2 {
 					time.Sleep(time.Until(p.Probe(ctx).Next))
 				}

@@ -14,6 +14,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
@@ -68,16 +69,16 @@ func (p *nodeLeases) listIsStale(ctx context.Context, r reading, j policy.Judgem
 	switch {
 	case p.list.at.IsZero(), p.list.at.Before(j.Alarm), j.State.Working() && p.quorum.Recovering(r.at), j.Cause == policy.AwaitingReady:
 		return true
-	case p.quorum.Last() == policy.Black && queue.Full(ctx, queue.Recounting):
+	case p.quorum.Last() == model.Black && queue.Full(ctx, queue.Recounting):
 		// Waiting in line would keep us from seeing the kubelets return.
 		life = 2 * p.tracker.Threshold
 	case !j.State.Working(), !j.Alarm.IsZero(), j.Cause == policy.NoneSelected, len(r.ages) != p.list.leases, p.list.missesALateNode(r):
 		life = p.tracker.Threshold * 2 / 3
-	case j.State == policy.Degraded:
+	case j.State == model.Degraded:
 		life = 2 * p.tracker.Threshold
 	}
 	// A list must not get in the way of the hold that it was made for.
-	firstBlack := j.State == policy.Black && p.quorum.Last() != policy.Black
+	firstBlack := j.State == model.Black && p.quorum.Last() != model.Black
 	return time.Since(p.list.at) >= life && (!firstBlack || time.Since(p.list.at) >= p.tracker.Threshold)
 }
 
@@ -163,8 +164,8 @@ func (p *nodeLeases) enquire(ctx context.Context, j policy.Judgement) bool {
 	limit := min(longestEnquiry, p.spec.GracePeriod/8)
 	// A hold that waits for an answer gets a last round when it is due.
 	decisive := (j.Cause == policy.Unasked || j.Cause == policy.NoSignOfLife) && p.enquiry.at.Before(j.Tally.Crossing.SilentAt)
-	inTheWay := j.State == policy.Black && p.quorum.Last() != policy.Black || j.State != policy.Black && time.Until(j.LookAt) < limit
-	held := p.quorum.Last() == policy.Black
+	inTheWay := j.State == model.Black && p.quorum.Last() != model.Black || j.State != model.Black && time.Until(j.LookAt) < limit
+	held := p.quorum.Last() == model.Black
 	due := p.enquiry.at.Before(p.list.at) || held && p.enquiry.requestsPutOff
 	switch {
 	case len(j.Overdue) == 0:

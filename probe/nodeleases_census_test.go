@@ -21,6 +21,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
 
@@ -83,7 +84,7 @@ func (c *zonedCluster) until(ctx context.Context, state State, spec config.NodeL
 
 func (c *zonedCluster) probe(spec config.NodeLeasesProbe, opts census.Options) Probe {
 	spec.GracePeriod, spec.FailureFraction, spec.MinNodes = grace, 0.6, 2
-	p := NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: c}, spec, LeaseOptions{ReadTimeout: 10 * time.Second})
+	p := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: c}), spec, LeaseOptions{ReadTimeout: 10 * time.Second})
 	p.(census.User).UseCensus(opts)
 	return p
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
 const (
@@ -67,7 +68,7 @@ func (p *faultyPath) RoundTrip(req *http.Request) (*http.Response, error) {
 // firstBlack runs a probe as the daemon does, and returns zero if it is not Black before the end.
 func (p *faultyPath) firstBlack(ctx context.Context, end time.Time) time.Time {
 	spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
-	nodes := NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: p}, spec, LeaseOptions{ReadTimeout: 10 * time.Second})
+	nodes := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: p}), spec, LeaseOptions{ReadTimeout: 10 * time.Second})
 	for time.Now().Before(end) {
 		result := nodes.Probe(ctx)
 		if result.State == Black {

@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
@@ -22,7 +23,7 @@ func (p *nodeLeases) describe(ctx context.Context, j policy.Judgement) Result {
 	if j.Nodes > 0 {
 		result.SilentFraction = float64(len(silent)) / float64(j.Nodes)
 	}
-	if j.State == policy.Black || j.State == policy.Degraded {
+	if j.State == model.Black || j.State == model.Degraded {
 		result.Culprits = slices.Clone(silent[:min(len(silent), mostCulprits)])
 	}
 	if len(j.Dead) > 0 {
@@ -120,7 +121,7 @@ func (p *nodeLeases) outage(j policy.Judgement, silent []string) string {
 		silent, of = j.Tally.Silent, j.Tally.Nodes
 	}
 	text := fmt.Sprintf("%d of %d nodes%s have not renewed their Lease for over %s", len(silent), of, p.inGroup(j), p.tracker.Threshold)
-	if j.State == policy.Black && j.Tally.Crossing.Standing != leaseage.Silent {
+	if j.State == model.Black && j.Tally.Crossing.Standing != leaseage.Silent {
 		text += fmt.Sprintf(", and %d more nearly as long", j.Tally.Fading)
 	}
 	if j.Group == "" && len(j.Zones) > 0 && len(silent) < of {

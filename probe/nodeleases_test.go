@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
 const renewalPeriod = 10 * time.Second
@@ -58,7 +59,7 @@ func (all kubelets) RoundTrip(*http.Request) (*http.Response, error) {
 
 func (all kubelets) probe(grace time.Duration) Probe {
 	spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
-	return NodeLeases(&rest.Config{Host: "http://127.0.0.1", Transport: all}, spec, LeaseOptions{
+	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: all}), spec, LeaseOptions{
 		EligibleNodes: func(context.Context, string) (names []string, _ error) {
 			for _, k := range all {
 				names = append(names, k.name)

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -17,8 +16,8 @@ import (
 
 // Nodes returns a probe that is Black when nodes are not ready or under pressure, or a pool has too few.
 // A node that is being deleted is neither judged nor counted.
-func Nodes(cluster *rest.Config, spec config.NodesProbe) Probe {
-	return &nodesProbe{cluster: kube.For(cluster), spec: spec.WithDefaults()}
+func Nodes(cluster *kube.Connection, spec config.NodesProbe) Probe {
+	return &nodesProbe{cluster: cluster, spec: spec.WithDefaults()}
 }
 
 type nodesProbe struct {

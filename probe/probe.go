@@ -2,55 +2,36 @@
 //
 // A probe knows nothing of schedules, thresholds or dependents. In the spec and options that its constructor takes, a zero
 // means the default. Probes change nothing, except that [LeaseRenewal] writes a Lease of its own.
-//
-// The QPS, Burst, RateLimiter, Timeout and UserAgent of a rest.Config count, here and in scaler and restarter. Zero QPS
-// means no limit. A Timeout under 36 s can end a write before the apiserver names the webhook that hangs.
 package probe
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // State is what a probe found. The zero value is the one that never leads to an action.
-type State int
+type State = model.State
 
 // The states.
 const (
-	Unknown  State = iota // we could not look
-	Up                    // seen working
-	Degraded              // working, with a named fault
-	Black                 // seen dead or blocking
+	Unknown  = model.Unknown  // we could not look
+	Up       = model.Up       // seen working
+	Degraded = model.Degraded // working, with a named fault
+	Black    = model.Black    // seen dead or blocking
 )
 
-var stateNames = []string{"Unknown", "Up", "Degraded", "Black"}
+// A Connection is one path to an apiserver. Probes, and the subjects of scaler and restarter, may share one.
+type Connection = kube.Connection
 
-func (s State) String() string {
-	if s < 0 || int(s) >= len(stateNames) {
-		return stateNames[Unknown]
-	}
-	return stateNames[s]
-}
-
-// Working reports whether the state is Up or Degraded.
-func (s State) Working() bool { return s == Up || s == Degraded }
-
-// MarshalText returns the state's name.
-func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
-
-// UnmarshalText reads a state's name.
-func (s *State) UnmarshalText(text []byte) error {
-	i := slices.Index(stateNames, string(text))
-	if i < 0 {
-		return fmt.Errorf("unknown state %q", text)
-	}
-	*s = State(i)
-	return nil
-}
+// Connect returns a Connection without dialling. The config's QPS, Burst, RateLimiter, Timeout and UserAgent count.
+// Zero QPS means no limit. A Timeout under 36 s can end a write before the apiserver names the webhook that hangs.
+func Connect(config *rest.Config) *Connection { return kube.ConnectTo(config) }
 
 // Result is the outcome of one look.
 type Result struct {

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -23,8 +22,8 @@ const resourceCatchUp = time.Minute
 
 // Resources returns a probe that is Black when objects of any kind are missing or say that they are unhealthy.
 // A report that is too old, or that is itself Unknown, makes it Unknown.
-func Resources(cluster *rest.Config, spec config.ResourcesProbe) Probe {
-	return &resourcesProbe{cluster: kube.For(cluster), spec: spec.WithDefaults()}
+func Resources(cluster *kube.Connection, spec config.ResourcesProbe) Probe {
+	return &resourcesProbe{cluster: cluster, spec: spec.WithDefaults()}
 }
 
 type resourcesProbe struct {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
@@ -21,8 +20,8 @@ const (
 
 // Tunnel returns a probe that opens a port-forward through the apiserver to a running pod, and sends nothing
 // through it. That takes the apiserver's own way to the kubelets, as logs and exec do.
-func Tunnel(cluster *rest.Config, spec config.TunnelProbe) Probe {
-	return &tunnelProbe{cluster: kube.For(cluster), spec: spec.WithDefaults()}
+func Tunnel(cluster *kube.Connection, spec config.TunnelProbe) Probe {
+	return &tunnelProbe{cluster: cluster, spec: spec.WithDefaults()}
 }
 
 type tunnelProbe struct {

@@ -38,7 +38,6 @@ func portForward(ctx context.Context, cluster *kube.Connection, path string, por
 	if err != nil {
 		return err
 	}
-	config.UserAgent = cluster.Config().UserAgent
 	config.NextProtos = []string{"http/1.1"} // HTTP/2 has no upgrade
 	if config.Proxy == nil {
 		// Naming the default keeps the transport out of client-go's global cache.

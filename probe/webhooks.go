@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -22,8 +20,8 @@ import (
 // The timeout bounds its reads. A dry run outwaits the webhooks on its way, which can take 35 seconds, so give the
 // probe no deadline. The culprits that fail closed come first; a conversion webhook goes by its
 // CustomResourceDefinition's name. The warnings tell of webhooks that could not be tried.
-func Webhooks(cluster *rest.Config, spec config.WebhooksProbe, timeout time.Duration) Probe {
-	return &webhooks{surveyor: admission.NewSurveyor(kube.For(cluster), spec.Names, cmp.Or(timeout, config.DefaultTimeout)), names: spec.Names}
+func Webhooks(cluster *kube.Connection, spec config.WebhooksProbe, timeout time.Duration) Probe {
+	return &webhooks{surveyor: admission.NewSurveyor(cluster, spec.Names, cmp.Or(timeout, config.DefaultTimeout)), names: spec.Names}
 }
 
 type webhooks struct {

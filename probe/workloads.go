@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
@@ -21,8 +20,8 @@ import (
 
 // Workloads returns a probe that is Black when a Deployment, StatefulSet or DaemonSet is missing, unhealthy or
 // ignored by its controller. A rollout that keeps within its own limits is healthy.
-func Workloads(cluster *rest.Config, spec config.WorkloadsProbe) Probe {
-	return &workloadsProbe{cluster: kube.For(cluster), spec: spec.WithDefaults()}
+func Workloads(cluster *kube.Connection, spec config.WorkloadsProbe) Probe {
+	return &workloadsProbe{cluster: cluster, spec: spec.WithDefaults()}
 }
 
 type workloadsProbe struct {

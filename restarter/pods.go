@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -30,8 +29,8 @@ var (
 
 // Pods returns the Subject for pods that are restarted by deleting those in CrashLoopBackOff.
 // It never deletes a pod that nothing would replace, nor a ready one, which a PodDisruptionBudget may count on.
-func Pods(cluster *rest.Config, spec config.Pods) Subject {
-	p := &pods{conn: kube.For(cluster), namespace: spec.Namespace}
+func Pods(cluster *kube.Connection, spec config.Pods) Subject {
+	p := &pods{conn: cluster, namespace: spec.Namespace}
 	for _, selector := range spec.Selectors {
 		p.selectors = append(p.selectors, selector.String())
 	}

@@ -94,7 +94,7 @@ func New(subject Subject, spec config.Restart, opts Options) *Restarter {
 func (r *Restarter) Order(order Order) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	intent := policy.Intent{State: policy.State(order.State), Cause: order.Cause, Bar: order.Withheld, Doubt: order.Doubt}
+	intent := policy.Intent{State: order.State, Cause: order.Cause, Bar: order.Withheld, Doubt: order.Doubt}
 	r.rules.Observe(intent, time.Now())
 	r.actor.Update(func(latest *policy.Intent) bool {
 		changed := latest.State != intent.State || policy.Gist(latest.Bar) != policy.Gist(intent.Bar)

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -29,8 +28,8 @@ const restartedAt = "kubectl.kubernetes.io/restartedAt"
 const mostRecorded = 20
 
 // Workload returns the Subject for an object with a pod template, which is restarted by a rollout.
-func Workload(cluster *rest.Config, spec config.Workload) Subject {
-	return &workload{conn: kube.For(cluster), spec: spec.WithDefaults()}
+func Workload(cluster *kube.Connection, spec config.Workload) Subject {
+	return &workload{conn: cluster, spec: spec.WithDefaults()}
 }
 
 type workload struct {

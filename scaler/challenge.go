@@ -13,7 +13,7 @@ const (
 	answerPoll = 500 * time.Millisecond
 )
 
-// challenges times the challenges on a subject's objects by our own clock; see [policy.Holders].
+// challenges times the challenges on a subject's objects by our own clock; see [model.Holders].
 type challenges struct {
 	// asked is set once we have made a challenge under the latest order, and took is how long those writes did.
 	asked bool

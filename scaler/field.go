@@ -13,7 +13,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -22,9 +21,9 @@ import (
 
 // Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.
 // It needs patch, and get for a name or else list.
-func Annotation(cluster *rest.Config, spec config.Annotation) Subject {
+func Annotation(cluster *kube.Connection, spec config.Annotation) Subject {
 	value, _ := json.Marshal(spec.Value) // a string always encodes
-	return newAnnotation(kube.For(cluster), spec.Object, spec.Key, value)
+	return newAnnotation(cluster, spec.Object, spec.Key, value)
 }
 
 func newAnnotation(conn *kube.Connection, objects config.Objects, key string, value json.RawMessage) *fieldSubject {
@@ -35,7 +34,7 @@ func newAnnotation(conn *kube.Connection, objects config.Objects, key string, va
 }
 
 // Field returns the Subject that holds objects by setting one field, such as spec.suspend. It needs what [Annotation] does.
-func Field(cluster *rest.Config, spec config.Field) Subject { return newField(kube.For(cluster), spec) }
+func Field(cluster *kube.Connection, spec config.Field) Subject { return newField(cluster, spec) }
 
 func newField(conn *kube.Connection, spec config.Field) *fieldSubject {
 	return &fieldSubject{

@@ -63,7 +63,7 @@ func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
 	now := time.Now()
 	p := plan{took: now.Sub(began)}
 	p.objects = see(objects, func(standings []policy.Object) {
-		w.override.Extend(standings, policy.Want(order.Want), now)
+		w.override.Extend(standings, order.Want, now)
 		w.challenges.age(standings, w.Holder, now)
 	})
 	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.challenges.holder(w.Holder, p.pollInterval())}
@@ -73,7 +73,7 @@ func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
 		p.terms.Holder.AnswerTime += loop.LongestBackoff
 	}
 	intent := policy.Intent{
-		Want: policy.Want(order.Want), Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
+		Want: order.Want, Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
 		Reclaim: order.Reclaim, DryRun: w.scaler.opts.DryRun,
 	}
 	for _, object := range p.objects {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
@@ -75,7 +76,7 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 	}
 
 	pause := p.pollInterval()
-	if order.Want != Down && !status.State.held() && status.ReleasedBy != ByMaxHold { // either may meet a challenge
+	if order.Want != Down && !status.State.held() && status.ReleasedBy != model.ByMaxHold { // either may meet a challenge
 		pause = max(pause, calmPoll)
 	}
 	if left := time.Until(status.HeldUntil); left > 0 {
@@ -85,7 +86,7 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 }
 
 func (w *worker) reportBarred(p plan, order Order) {
-	w.wouldHold = w.scaler.opts.DryRun && p.next.Direction == policy.WantDown
+	w.wouldHold = w.scaler.opts.DryRun && p.next.Direction == model.WantDown
 	status := p.status(order)
 	status.Message = w.would(p.next)
 	w.setStatus(status)

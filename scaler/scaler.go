@@ -8,6 +8,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
 
@@ -23,14 +24,14 @@ type Dependent struct {
 }
 
 // Want is what should become of a dependent.
-type Want int
+type Want = model.Want
 
 // The wants. The zero value changes nothing.
 const (
-	Keep   Want = iota // we cannot tell
-	Down               // hold it
-	Up                 // release it, if it was held
-	Disown             // its owner has taken over: forget the hold and wake nothing
+	Keep   = model.WantNothing  // we cannot tell
+	Down   = model.WantDown     // hold it
+	Up     = model.WantUp       // release it, if it was held
+	Disown = model.WantDisowned // its owner has taken over: forget the hold and wake nothing
 )
 
 // Order is the wanted state of one dependent.

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // ErrChanged is returned by an [Object] that has changed since it was looked at. The Scaler looks again.
@@ -92,26 +92,8 @@ type Facts struct {
 	released *lastRelease
 }
 
-// Hold says who held an object, why and when. Its JSON form is stored, and stays readable in every later release.
-type Hold struct {
-	// Owner is the instance that wrote the record, and Group names the installation that it is part of.
-	Owner string `json:"owner"`
-	Group string `json:"group,omitempty"`
-	// Target is for people only: a hold belongs to its subject, whatever a later config calls it.
-	Target string    `json:"target,omitempty"`
-	Cause  string    `json:"cause"`
-	Since  time.Time `json:"since"`
-	// Until is when maxHold ends it, so that it ends even if no config covers it then. It is zero for no limit.
-	Until time.Time `json:"until,omitzero"`
-	// Holders are the dependents that want it kept.
-	Holders *policy.Holders `json:"holders,omitempty"`
-}
+// Hold says who held an object, why and when.
+type Hold = model.Hold
 
 // Override keeps holds off an object.
-type Override = policy.Override
-
-// The values of [Override.By].
-const (
-	ByRelease = policy.ByRelease
-	ByMaxHold = policy.ByMaxHold
-)
+type Override = model.Override

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 const (
@@ -29,10 +29,10 @@ type fight struct {
 // note takes a plan that has been carried out.
 func (f *fight) note(p plan) {
 	switch p.next.Direction {
-	case policy.WantNothing, policy.WantDisowned:
-	case policy.WantUp:
+	case model.WantNothing, model.WantDisowned:
+	case model.WantUp:
 		*f = fight{}
-	case policy.WantDown:
+	case model.WantDown:
 		// An object that is replaced loses its record too, and among several could as well be a new one.
 		if i := slices.IndexFunc(p.due, func(o objectStep) bool { return o.facts.Marked || f.holding && len(p.objects) == 1 }); i >= 0 {
 			f.rounds, f.by, f.lastAt = f.count()+1, evidence.Cut(p.due[i].facts.ChangedBy, maxManager), time.Now()

@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
@@ -126,7 +127,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 			w.setStatus(p.status(order.Order))
 			loop.Sleep(pass, max(answerPoll, p.took))
 			continue
-		case p.next.Verb == policy.NoWrite && w.unanswered.Direction == policy.WantUp && p.isUp():
+		case p.next.Verb == policy.NoWrite && w.unanswered.Direction == model.WantUp && p.isUp():
 			w.followUp(pass, w.unanswered, time.Now())
 			return 0, nil
 		case p.next.Verb == policy.NoWrite && w.beginsOrEndsOutage(order.Want):
@@ -162,7 +163,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		case errors.Is(err, ErrChanged) && conflicts < conflictRetries:
 			conflicts++
 		default:
-			if order.Want == Up && p.next.Direction == policy.WantUp {
+			if order.Want == Up && p.next.Direction == model.WantUp {
 				w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 			}
 			w.amend(pass, p)
@@ -260,9 +261,9 @@ func (w *worker) noteAmendment(p plan, began time.Time, err error) {
 // patience is how long higher levels wait for the effect of a step.
 func (w *worker) patience(step policy.Step) time.Duration {
 	switch {
-	case step.Direction == policy.WantDown:
+	case step.Direction == model.WantDown:
 		return downWait
-	case step.Direction == policy.WantUp && w.Up.Timeout > time.Nanosecond: // which is how the config package loads a written zero
+	case step.Direction == model.WantUp && w.Up.Timeout > time.Nanosecond: // which is how the config package loads a written zero
 		return w.Up.Timeout
 	}
 	return 0
@@ -273,7 +274,7 @@ func (w *worker) followUp(pass context.Context, step policy.Step, began time.Tim
 	w.lastWrite, w.lastWriteAt = step.Verb, time.Now()
 	w.reportDone(step)
 	switch limit := w.patience(step); {
-	case step.Direction == policy.WantDown:
+	case step.Direction == model.WantDown:
 		w.setStatus(Status{State: Holding, Message: "not seen stopped yet; held because " + step.Why, HeldSince: step.Since, HeldUntil: step.Until})
 		w.await(pass, began.Add(limit), func(f Facts) bool { return f.Stopped || !f.held() })
 	case limit > 0:
@@ -301,7 +302,7 @@ func (w *worker) apply(pass context.Context, due objectStep, mayHaveLanded *atom
 	ctx, cancel := context.WithTimeout(pass, writeTimeout)
 	defer cancel()
 	opts := w.scaler.opts
-	if opts.BeforeRelease != nil && step.Direction == policy.WantUp {
+	if opts.BeforeRelease != nil && step.Direction == model.WantUp {
 		if err := opts.BeforeRelease(ctx); err != nil {
 			return err
 		}

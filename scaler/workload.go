@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
@@ -29,8 +28,8 @@ var errNoObject = errors.New("the reply is not an object")
 var replicasField = fieldPath{"spec", "replicas"}
 
 // Workload returns the Subject for an object with a /scale subresource, which is held at zero replicas.
-func Workload(cluster *rest.Config, spec config.Workload) Watcher {
-	return newWorkload(kube.For(cluster), spec)
+func Workload(cluster *kube.Connection, spec config.Workload) Watcher {
+	return newWorkload(cluster, spec)
 }
 
 func newWorkload(conn *kube.Connection, spec config.Workload) *workload {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
 )
 
@@ -49,7 +50,7 @@ func TestWhenAHeldDeploymentHasStopped(t *testing.T) {
 			}))
 			defer server.Close()
 			spec := config.Workload{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "ns", Name: "web"}
-			objects, err := Workload(&rest.Config{Host: server.URL}, spec).Look(t.Context())
+			objects, err := Workload(kube.ConnectTo(&rest.Config{Host: server.URL}), spec).Look(t.Context())
 			if err != nil || len(objects) != 1 {
 				t.Fatalf("Look = %v, %v", objects, err)
 			}

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // The Deployment controller copies a Deployment's annotations to its current ReplicaSet and never removes them there.
@@ -91,11 +92,11 @@ func labelOfOverride(annotation *string) *string {
 
 func overrideOfLabel(label string) *Override {
 	if label == untilUp {
-		return &Override{By: ByMaxHold}
+		return &Override{By: model.ByMaxHold}
 	}
 	seconds, err := strconv.ParseInt(label, 10, 64)
 	if err != nil {
 		return nil
 	}
-	return &Override{By: ByRelease, Until: time.Unix(seconds, 0).UTC()}
+	return &Override{By: model.ByRelease, Until: time.Unix(seconds, 0).UTC()}
 }

@@ -147,8 +147,8 @@ var (
 func (s *session) watch(ctx context.Context) error {
 	webhooks, renewal := s.target.Probes[0], s.target.Probes[1]
 	probes := []probe.Probe{
-		probe.Webhooks(s.cluster.Config(), *webhooks.Webhooks, webhooks.Timeout),
-		probe.LeaseRenewal(s.cluster.Config(), *renewal.LeaseRenewal, probe.RenewalOptions{Lease: renewalLease, DryRun: true, ReadTimeout: renewal.Timeout}),
+		probe.Webhooks(s.cluster, *webhooks.Webhooks, webhooks.Timeout),
+		probe.LeaseRenewal(s.cluster, *renewal.LeaseRenewal, probe.RenewalOptions{Lease: renewalLease, DryRun: true, ReadTimeout: renewal.Timeout}),
 	}
 	for first := true; ; first = false {
 		verdicts := make([]verdict.Verdict, len(probes))

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 )
 
 // Assumptions are the states that probes are taken to be in, by the probe's name.
-type Assumptions map[string]policy.State
+type Assumptions map[string]model.State
 
 // ParseAssumptions reads PROBE=STATE pairs.
 func ParseAssumptions(pairs []string, cfg *config.Config) (Assumptions, error) {
@@ -21,10 +22,10 @@ func ParseAssumptions(pairs []string, cfg *config.Config) (Assumptions, error) {
 			probes = append(probes, p.Name)
 		}
 	}
-	states, assumed := []policy.State{policy.Black, policy.Degraded, policy.Up, policy.Unknown}, Assumptions{}
+	states, assumed := []model.State{model.Black, model.Degraded, model.Up, model.Unknown}, Assumptions{}
 	for _, pair := range pairs {
 		name, state, _ := strings.Cut(pair, "=")
-		i := slices.IndexFunc(states, func(s policy.State) bool { return strings.EqualFold(s.String(), state) })
+		i := slices.IndexFunc(states, func(s model.State) bool { return strings.EqualFold(s.String(), state) })
 		switch {
 		case !slices.Contains(probes, name):
 			return nil, fmt.Errorf("--assume %s: there is no probe %q; the config has: %s", pair, name, report.Names(slices.Compact(slices.Sorted(slices.Values(probes)))))
@@ -38,7 +39,7 @@ func ParseAssumptions(pairs []string, cfg *config.Config) (Assumptions, error) {
 
 // apply returns the verdicts that a daemon would have. A failing internal path blinds the probes behind it.
 func (a Assumptions) apply(seen []policy.Verdict) []policy.Verdict {
-	pathDown := slices.ContainsFunc(seen, func(v policy.Verdict) bool { return policy.GateOf(*v.Probe).IsPath && a[v.Probe.Name] == policy.Black })
+	pathDown := slices.ContainsFunc(seen, func(v policy.Verdict) bool { return policy.GateOf(*v.Probe).IsPath && a[v.Probe.Name] == model.Black })
 	verdicts := slices.Clone(seen)
 	for i, v := range verdicts {
 		state, assumed := a[v.Probe.Name]

@@ -14,6 +14,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/preflight"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
@@ -116,7 +117,7 @@ func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledge
 	now := time.Now()
 	rules := policy.Restarts{Spec: *d.Restart, Startup: policy.StartupTime(d.Dependent, d.Target.Spec.Probes)}
 	if recovering && intent.State.Working() {
-		rules.Observe(policy.Intent{State: policy.Black}, now)
+		rules.Observe(policy.Intent{State: model.Black}, now)
 	}
 	intent.Bar = intent.AnyBar()
 	rules.Observe(intent, now)
@@ -162,7 +163,7 @@ func WithReasons(status string, verdicts []policy.Verdict, dependsOn []string) s
 			reason += fmt.Sprintf(": failing, but not yet %d times in a row", v.Probe.FailureThreshold)
 		case v.Margin != "":
 			reason += ": " + v.Margin
-		case v.State == policy.Degraded || v.Probe.NodeLeases != nil:
+		case v.State == model.Degraded || v.Probe.NodeLeases != nil:
 			reason += ": " + v.Message
 		}
 		parts = append(parts, reason)

@@ -13,13 +13,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
 var (
 	noon     = time.Date(2027, time.January, 1, 12, 0, 0, 0, time.UTC)
-	someHold = scaler.Hold{Owner: "cp-1", Cause: "kubelets is Black", Since: noon}
+	someHold = model.Hold{Owner: "cp-1", Cause: "kubelets is Black", Since: noon}
 )
 
 func must(t *testing.T, err error) {
@@ -214,10 +215,10 @@ func TestRecordKeptInMemoryIsSavedLaterUnlessItWasReplaced(t *testing.T) {
 		k := key{kindStaticPod, path}
 		stored, err := h.read(k)
 		must(t, err)
-		h.unsaved[k] = unsavedRecord{record: record{Override: &scaler.Override{By: "maxHold"}}, stored: stored}
+		h.unsaved[k] = unsavedRecord{record: record{Override: &model.Override{By: "maxHold"}}, stored: stored}
 		other := openShared(t, h.dir).StaticPod(path)
 		if replaced {
-			must(t, look(t, other).Release(t.Context(), &scaler.Override{By: "release"}))
+			must(t, look(t, other).Release(t.Context(), &model.Override{By: "release"}))
 		}
 		must(t, pod.Check(t.Context()))
 		if got := look(t, other).Facts().Override; got == nil || got.By != want {

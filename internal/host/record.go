@@ -14,7 +14,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/scaler"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 const (
@@ -42,9 +42,9 @@ func parseKey(file string) (key, bool) {
 // record is what has been done to a subject. One that says nothing has no file.
 type record struct {
 	header
-	Hold       *scaler.Hold     `json:"hold,omitempty"`
-	Override   *scaler.Override `json:"override,omitempty"`
-	Restarting bool             `json:"restarting,omitempty"`
+	Hold       *model.Hold     `json:"hold,omitempty"`
+	Override   *model.Override `json:"override,omitempty"`
+	Restarting bool            `json:"restarting,omitempty"`
 	// Stopped has the units that the hold of a unit stopped.
 	Stopped []stoppedUnit `json:"stopped,omitempty"`
 }
@@ -76,13 +76,13 @@ func isLost(err error) bool { return errors.Is(err, errDamaged) || isDiskFault(e
 
 // lostHold stands in for the record of a hold that only a file's name proves. It began when that file got its name,
 // and has the default limit unless a config gives it another.
-func lostHold(proof string) *scaler.Hold {
+func lostHold(proof string) *model.Hold {
 	var stat unix.Stat_t
 	if unix.Lstat(proof, &stat) != nil {
 		return nil
 	}
 	since := time.Unix(stat.Ctim.Unix()).UTC().Truncate(time.Millisecond)
-	return &scaler.Hold{Cause: "of an outage whose record is lost", Since: since, Until: config.DefaultMaxHold.End(since)}
+	return &model.Hold{Cause: "of an outage whose record is lost", Since: since, Until: config.DefaultMaxHold.End(since)}
 }
 
 // unitProof is an empty file that exists while a unit is held. It tells our stop from the owner's if the record is damaged.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -149,7 +150,7 @@ func (m manifest) change(ctx context.Context, do func() error) error {
 	})
 }
 
-func (m manifest) Hold(ctx context.Context, hold scaler.Hold) error {
+func (m manifest) Hold(ctx context.Context, hold model.Hold) error {
 	return m.change(ctx, func() error {
 		if err := m.save(record{Hold: &hold}); err != nil {
 			return err
@@ -163,7 +164,7 @@ func (m manifest) Hold(ctx context.Context, hold scaler.Hold) error {
 	})
 }
 
-func (m manifest) Release(ctx context.Context, override *scaler.Override) error {
+func (m manifest) Release(ctx context.Context, override *model.Override) error {
 	err := m.change(ctx, func() error {
 		if !m.Facts().Marked {
 			return m.save(record{Override: override, Restarting: m.restarting})

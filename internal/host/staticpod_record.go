@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/blackwatch-dev/blackwatch/scaler"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // These end the names of our files beside a manifest. The names begin with a dot, so the kubelet ignores them.
@@ -48,7 +48,7 @@ func (p *staticPod) save(r record) error {
 
 // linkOverride stores an override as the target of a symbolic link, or removes that. A target of under 60 bytes fits in
 // the inode, so it needs no free block.
-func (p *staticPod) linkOverride(override *scaler.Override) error {
+func (p *staticPod) linkOverride(override *model.Override) error {
 	link := p.beside(suffixOverride)
 	if _, err := os.Lstat(link); err == nil {
 		if err := removeFile(link); err != nil {
@@ -58,14 +58,14 @@ func (p *staticPod) linkOverride(override *scaler.Override) error {
 	if override == nil {
 		return nil
 	}
-	target, err := json.Marshal(scaler.Override{By: override.By, Until: override.Until})
+	target, err := json.Marshal(model.Override{By: override.By, Until: override.Until})
 	if err != nil {
 		return err
 	}
 	return os.Symlink(string(target), link)
 }
 
-func (p *staticPod) linkedOverride() (override *scaler.Override) {
+func (p *staticPod) linkedOverride() (override *model.Override) {
 	target, err := os.Readlink(p.beside(suffixOverride))
 	if err != nil || json.Unmarshal([]byte(target), &override) != nil {
 		return nil
@@ -74,7 +74,7 @@ func (p *staticPod) linkedOverride() (override *scaler.Override) {
 }
 
 // unsavedOverride tells a person who ran `release` if a daemon will go by another override than the one asked for.
-func (p *staticPod) unsavedOverride(wanted *scaler.Override) error {
+func (p *staticPod) unsavedOverride(wanted *model.Override) error {
 	unsaved, ok := p.host.unsavedByOperator(p.key())
 	notStored, notRemoved := unsaved.record.Override != nil, wanted == nil && unsaved.stored.Override != nil
 	if ok && (notStored || notRemoved) {

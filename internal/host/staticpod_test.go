@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -146,7 +147,7 @@ func TestRecordOfALaterReleaseIsLeftAlone(t *testing.T) {
 func TestOverrideFromAnotherProcessStopsAHoldInFlight(t *testing.T) {
 	h, path := open(t, t.TempDir()), writeManifest(t)
 	stale := look(t, h.StaticPod(path))
-	override := scaler.Override{By: "release", Until: noon}
+	override := model.Override{By: "release", Until: noon}
 	must(t, look(t, openShared(t, h.dir).StaticPod(path)).Release(t.Context(), &override))
 	if err := stale.Hold(t.Context(), someHold); !errors.Is(err, scaler.ErrChanged) {
 		t.Fatalf("Hold = %v, want ErrChanged", err)
@@ -176,7 +177,7 @@ func TestManifestIsHeldFoundAndReleasedThoughNoRecordCanBeWritten(t *testing.T) 
 	if err != nil || len(held) != 1 {
 		t.Fatalf("Held = %v, %v", held, err)
 	}
-	override := scaler.Override{By: scaler.ByRelease, Until: noon}
+	override := model.Override{By: model.ByRelease, Until: noon}
 	must(t, look(t, held[0]).Release(t.Context(), &override))
 	if f := look(t, pod).Facts(); f.Down || f.Override == nil || *f.Override != override {
 		t.Errorf("the daemon's facts = %+v, want the override", f)

@@ -11,6 +11,7 @@ import (
 	"github.com/coreos/go-systemd/v22/dbus"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -117,7 +118,7 @@ func (s unitState) change(ctx context.Context, do func() error) error {
 	})
 }
 
-func (s unitState) Hold(ctx context.Context, hold scaler.Hold) error {
+func (s unitState) Hold(ctx context.Context, hold model.Hold) error {
 	return s.change(ctx, func() error {
 		held := record{Hold: &hold, Stopped: s.record.Stopped}
 		if s.status.down() {
@@ -140,7 +141,7 @@ func (s unitState) Hold(ctx context.Context, hold scaler.Hold) error {
 }
 
 // Release keeps the record of a unit that fails to start, so that it is reported and tried again.
-func (s unitState) Release(ctx context.Context, override *scaler.Override) error {
+func (s unitState) Release(ctx context.Context, override *model.Override) error {
 	if !s.marked || !s.status.down() {
 		return s.change(ctx, func() error { return s.dropHold(ctx, record{Override: override}) })
 	}

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
@@ -207,7 +208,7 @@ func TestUnitsThatStopWithAHeldOneComeBackWithIt(t *testing.T) {
 
 func TestStoppedUnitWithADamagedRecordAndNoProofWaitsForRelease(t *testing.T) {
 	m, h, unit := runningUnit(t, systemd.Sleeper)
-	must(t, look(t, unit).Release(t.Context(), &scaler.Override{By: scaler.ByRelease}))
+	must(t, look(t, unit).Release(t.Context(), &model.Override{By: model.ByRelease}))
 	m.Stop(kcm)
 	record := onlyRecord(t, h)
 	must(t, os.WriteFile(record, []byte("\x00\x00"), 0o600))

@@ -135,7 +135,7 @@ func (plan dialPlan) run(ctx context.Context, conn *kube.Connection) (dials []di
 				conn = conn.FreshAt(address)
 			}
 			pending++
-			start(ctx, &running, probe.APIServer(conn.Config()), func(result probe.Result) { ended <- dial{address, confirms, result} })
+			start(ctx, &running, probe.APIServer(conn), func(result probe.Result) { ended <- dial{address, confirms, result} })
 		}
 	}
 	began := time.Now()

@@ -38,7 +38,7 @@ func TestEachAddressOfTheNameIsDialled(t *testing.T) {
 		"127.0.0.1 127.0.0.2 ::1":       {probe.Degraded, []string{"127.0.0.2"}},
 		"127.0.0.2 127.0.0.3":           {probe.Black, nil},
 	} {
-		conn := kube.For(config)
+		conn := kube.ConnectTo(config)
 		p := &apiServer{conn: conn, resolve: func(context.Context, string, string) (found []netip.Addr, _ error) {
 			for address := range strings.FieldsSeq(addresses) {
 				found = append(found, netip.MustParseAddr(address))
@@ -66,7 +66,7 @@ func TestASlowAPIServerIsUpAndOneThatRefusesUsIsNot(t *testing.T) {
 			answer(w, r)
 			_, _ = io.WriteString(w, "ok")
 		}))
-		conn := kube.For(&rest.Config{Host: server.URL})
+		conn := kube.ConnectTo(&rest.Config{Host: server.URL})
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		if got := judgeDials(dialPlan{addresses: []netip.Addr{{}}, first: 3, again: 6}.run(ctx, conn)); got.State != want {
 			t.Errorf("%s (%s), want %s", got.State, got.Message, want)

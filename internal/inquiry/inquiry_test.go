@@ -34,7 +34,7 @@ func (r *reviewer) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (r *reviewer) connect() *kube.Connection {
-	return kube.For(&rest.Config{Host: "https://localhost", Transport: r})
+	return kube.ConnectTo(&rest.Config{Host: "https://localhost", Transport: r})
 }
 
 func TestAReviewThatFailsDoesNotRenewTheOldAnswer(t *testing.T) {

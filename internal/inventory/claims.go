@@ -6,6 +6,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/host"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -150,7 +151,7 @@ func (c Claims) Covers(ctx context.Context, d Dependent) bool {
 }
 
 // recordOn returns the record of a subject's hold, or nil if it has none.
-func recordOn(ctx context.Context, subject scaler.Subject) (*scaler.Hold, error) {
+func recordOn(ctx context.Context, subject scaler.Subject) (*model.Hold, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	objects, err := subject.Look(ctx)

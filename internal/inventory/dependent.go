@@ -50,16 +50,16 @@ func Dependents(t *targets.Target, h *host.Host) []Dependent {
 		case d.OnHost != nil:
 			d.Holdable = d.OnHost
 		case spec.Pods != nil:
-			d.Restartable = restarter.Pods(d.Conn.Config(), *spec.Pods)
+			d.Restartable = restarter.Pods(d.Conn, *spec.Pods)
 		case spec.Annotation != nil:
-			d.Holdable = scaler.Annotation(d.Conn.Config(), *spec.Annotation)
+			d.Holdable = scaler.Annotation(d.Conn, *spec.Annotation)
 		case spec.Field != nil:
-			d.Holdable = scaler.Field(d.Conn.Config(), *spec.Field)
+			d.Holdable = scaler.Field(d.Conn, *spec.Field)
 		case restart:
-			d.Restartable = restarter.Workload(d.Conn.Config(), *spec.Workload)
+			d.Restartable = restarter.Workload(d.Conn, *spec.Workload)
 		default:
 			d.Conn = targets.WatchScope(d.Conn, t.Template.Dependents[i].Workload.Name, spec.Workload.Name)
-			d.Holdable = scaler.Workload(d.Conn.Config(), *spec.Workload)
+			d.Holdable = scaler.Workload(d.Conn, *spec.Workload)
 		}
 		if lease := leaderLease(spec, t.Spec); lease != nil && d.Holdable != nil {
 			d.Holdable = &leaseChecked{Subject: d.Holdable, conn: t.Internal, lease: *lease}
@@ -115,5 +115,5 @@ func (d Dependent) ForScaler(installation string) scaler.Dependent {
 
 // Order returns an intent as the scaler takes it.
 func Order(intent policy.Intent) scaler.Order {
-	return scaler.Order{Want: scaler.Want(intent.Want), Cause: intent.Cause, Withheld: intent.Bar, NoNewHolds: intent.BarsNew, Reclaim: intent.Reclaim}
+	return scaler.Order{Want: intent.Want, Cause: intent.Cause, Withheld: intent.Bar, NoNewHolds: intent.BarsNew, Reclaim: intent.Reclaim}
 }

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/scaler"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // LeaseName names the Lease that a config's instances share, or is empty if there is none.
@@ -27,7 +27,7 @@ func Group(cfg *config.Config, t config.Target) string {
 }
 
 // isOurs keeps two installations in one cluster from taking each other's holds for orphans.
-func isOurs(cfg *config.Config, hold scaler.Hold, namespace string) bool {
+func isOurs(cfg *config.Config, hold model.Hold, namespace string) bool {
 	return slices.ContainsFunc(cfg.Targets, func(t config.Target) bool {
 		// A copy of the config that is run with other credentials still knows its own target and namespace.
 		sameTarget := LeaseName(cfg) == "" && hold.Target == t.Name && namesNamespace(cfg, namespace)

@@ -36,7 +36,7 @@ func TestALeaseThatCannotBeReadProvesNothing(t *testing.T) {
 		fmt.Fprintf(w, `{"metadata": {"name": "kcm"}, "spec": {"holderIdentity": "one", "renewTime": %q}}`, renewed)
 	}))
 	defer server.Close()
-	conn := kube.For(&rest.Config{Host: server.URL})
+	conn := kube.ConnectTo(&rest.Config{Host: server.URL})
 	defer conn.Close()
 	subject := &leaseChecked{Subject: unseenHold{}, conn: conn, lease: config.ControllerLeaseProbe{Namespace: "kube-system", Name: "kcm"}}
 

@@ -30,7 +30,7 @@ func TestSameServer(t *testing.T) {
 		pairs[[2]string{"https://127.0.0.1:6443", "https://" + net.JoinHostPort(host, "6443")}] = true
 	}
 	for pair, want := range pairs {
-		if got := SameServer(For(&rest.Config{Host: pair[0]}), For(&rest.Config{Host: pair[1]})); got != want {
+		if got := SameServer(ConnectTo(&rest.Config{Host: pair[0]}), ConnectTo(&rest.Config{Host: pair[1]})); got != want {
 			t.Errorf("%s: %t, want %t", pair, got, want)
 		}
 	}
@@ -51,7 +51,7 @@ func TestOnlyWhatFailsBeforeADialIsOurFault(t *testing.T) {
 		"a port that cannot exist":     {rest.Config{Host: "https://127.0.0.1:64430000"}, true},
 		"a refused connection":         {rest.Config{Host: closed.URL, BearerToken: "hunter2"}, false},
 	} {
-		_, err := For(&c.config).Do(t.Context(), Request{Path: "/readyz"})
+		_, err := ConnectTo(&c.config).Do(t.Context(), Request{Path: "/readyz"})
 		if err == nil || errors.Is(err, ErrCredential) != c.ours || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v, want ours = %t, and no token", name, err, c.ours)
 		}

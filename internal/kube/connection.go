@@ -83,23 +83,14 @@ func Connect(source Source, opts Options) *Connection {
 	return c
 }
 
-// For returns the Connection that config came from, or a new one for an ordinary config.
-// It lets the public packages take a plain *rest.Config and still share the daemon's connections.
-// An ordinary config's rate limit, unlike that of [Options], binds urgent requests and fresh connections too.
-func For(config *rest.Config) *Connection {
-	if c, ok := config.Transport.(*Connection); ok {
-		return c
-	}
+// ConnectTo is [Connect] for a config that never changes.
+// The config's rate limit, unlike that of [Options], binds urgent requests and fresh connections too.
+func ConnectTo(config *rest.Config) *Connection {
 	if config.RateLimiter == nil && config.QPS > 0 {
 		config = rest.CopyConfig(config)
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
 	}
 	return Connect(func() (*rest.Config, error) { return config, nil }, Options{})
-}
-
-// Config returns a config whose requests go through the Connection.
-func (c *Connection) Config() *rest.Config {
-	return &rest.Config{Host: baseURL, Transport: c}
 }
 
 // Current returns a copy of the real address and credentials, for callers that must dial by themselves.

@@ -86,7 +86,7 @@ func TestAPluginThatFailsOrHangsIsOurFault(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
 	for _, script := range []string{"exit 1", "sleep 1"} {
-		c := For(&rest.Config{Host: server.URL, ExecProvider: &clientcmdapi.ExecConfig{
+		c := ConnectTo(&rest.Config{Host: server.URL, ExecProvider: &clientcmdapi.ExecConfig{
 			APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
 			Command: "sh", Args: []string{"-c", script},
 		}})

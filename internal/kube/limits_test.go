@@ -15,7 +15,7 @@ import (
 func TestUrgentRequestsBackOffOnlyUnder429(t *testing.T) {
 	for code, want := range map[int]time.Duration{http.StatusOK: 0, http.StatusConflict: 0, http.StatusTooManyRequests: 9 * throttledPause} {
 		synctest.Test(t, func(t *testing.T) {
-			conn := For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(*http.Request) (*http.Response, error) {
+			conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(*http.Request) (*http.Response, error) {
 				reply := httptest.NewRecorder()
 				reply.WriteHeader(code)
 				return reply.Result(), nil

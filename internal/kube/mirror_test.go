@@ -43,7 +43,7 @@ func newMirrorRig(t *testing.T) mirrorRig {
 func (r mirrorRig) connect(user *controlplane.User, server string) *Connection {
 	client := user.RESTConfig()
 	client.Host = server
-	conn := For(client)
+	conn := ConnectTo(client)
 	r.t.Cleanup(conn.Close)
 	return conn
 }

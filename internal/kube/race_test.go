@@ -24,7 +24,7 @@ func (transportFunc) CloseIdleConnections() {}
 func TestASlowListDoesNotPutOffTheHedgeOfAWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writes atomic.Int32
-		conn := For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
+		conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
 			if req.Method == http.MethodGet {
 				time.Sleep(time.Second)
 			} else if writes.Add(1) <= 2 {
@@ -48,7 +48,7 @@ func TestASlowListDoesNotPutOffTheHedgeOfAWrite(t *testing.T) {
 // A read that ended as a timeout would pass for an apiserver that is away.
 func TestAReadWhoseTimeEndsBetweenTwoAttemptsEndsThenAndWithTheLastAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		conn := For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(*http.Request) (*http.Response, error) {
+		conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(*http.Request) (*http.Response, error) {
 			reply := httptest.NewRecorder()
 			reply.WriteHeader(http.StatusTooManyRequests)
 			return reply.Result(), nil

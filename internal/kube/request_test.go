@@ -16,7 +16,7 @@ func TestRetryAfterOfAThrottledRequestReachesTheCaller(t *testing.T) {
 		http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
 	}))
 	defer server.Close()
-	conn := For(&rest.Config{Host: server.URL})
+	conn := ConnectTo(&rest.Config{Host: server.URL})
 	defer conn.Close()
 	_, err := conn.Do(t.Context(), Request{Method: http.MethodPatch, Path: "/"})
 	if seconds, _ := apierrors.SuggestsClientDelay(err); seconds != 8 {

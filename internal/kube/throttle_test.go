@@ -21,7 +21,7 @@ type throttlingServer struct {
 }
 
 func (s *throttlingServer) connect() *Connection {
-	return For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
+	return ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
 		reply := httptest.NewRecorder()
 		if strings.HasPrefix(req.URL.Path, "/busy") && !s.recovered.Load() {
 			s.refused.Add(1)

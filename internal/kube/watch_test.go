@@ -25,7 +25,7 @@ func TestAMirrorListsAgainOnlyIfItsWatchBringsNoBookmarks(t *testing.T) {
 				lists, calls atomic.Int32
 				running      sync.WaitGroup
 			)
-			conn := For(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
+			conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
 				if !req.URL.Query().Has("watch") {
 					lists.Add(1)
 					reply := httptest.NewRecorder()

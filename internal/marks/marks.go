@@ -13,7 +13,7 @@ const (
 
 // Our own annotations, in JSON.
 const (
-	// Hold and Override are a workload's scaler.Hold and scaler.Override.
+	// Hold and Override are a workload's model.Hold and model.Override.
 	Hold     = "blackwatch.dev/hold"
 	Override = "blackwatch.dev/override"
 	// AnnotationHolds has the same, and what to put back, for each annotation that we have set on an object.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 const (
@@ -34,7 +35,7 @@ func (q *Quorum) SetNodes(nodes []Node, at time.Time) {
 	for _, n := range nodes {
 		switch was, known := before[n.Name]; {
 		// A mark that bears no time, and is first seen during a hold, is taken to have come after it.
-		case !n.Leaving, n.UnmarkedAt.IsZero() && known && !was.Leaving && q.last == Black:
+		case !n.Leaving, n.UnmarkedAt.IsZero() && known && !was.Leaving && q.last == model.Black:
 			n.UnmarkedAt = at
 		case was.UnmarkedAt.After(n.UnmarkedAt):
 			n.UnmarkedAt = was.UnmarkedAt

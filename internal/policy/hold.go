@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 const (
@@ -45,11 +46,11 @@ type Object struct {
 	// HasRecord is set if it has our own record of a hold, which the next three are from.
 	HasRecord, RecordLost bool
 	HeldSince, HeldUntil  time.Time
-	Holders               *Holders
+	Holders               *model.Holders
 	// ChallengeAge is for how long the latest challenge of its holders has been seen.
 	ChallengeAge time.Duration
 
-	Override *Override
+	Override *model.Override
 	// OverrideIsOurs is set if managedFields say that Blackwatch wrote it. OverrideUnrecorded is set if no object of the
 	// subject carries it any more.
 	OverrideIsOurs, OverrideUnrecorded bool
@@ -68,11 +69,11 @@ func (o Object) Recorded() bool {
 }
 
 // Stakeholders returns who has a say in ending the object's hold, or the override that maxHold left in its place.
-func (o Object) Stakeholders() *Holders {
+func (o Object) Stakeholders() *model.Holders {
 	switch {
 	case o.Held():
 		return o.Holders
-	case !o.Marked && o.Override.lastsUntilUp() && !o.overrideInherited:
+	case !o.Marked && o.Override.LastsUntilUp() && !o.overrideInherited:
 		return o.Override.Holders
 	}
 	return nil
@@ -106,13 +107,13 @@ type Step struct {
 	Verb Verb
 	Why  string
 	// Direction is WantDown or WantUp if the write stops or starts something.
-	Direction Want
+	Direction model.Want
 	// Overdue is set if it waits for neither its level nor its delay.
 	Overdue bool
 	// Since, Until and Holders go into the record of a hold. Override takes the place of that record.
 	Since, Until time.Time
-	Holders      *Holders
-	Override     *Override
+	Holders      *model.Holders
+	Override     *model.Override
 	// Bar says why it may not be made.
 	Bar string
 	// AwaitsAnswers is set, with no write, while a release waits for the end of a challenge.
@@ -151,26 +152,26 @@ func wantedStep(o Object, intent Intent, terms Terms, now time.Time) Step {
 	want, overdue := intent.Want, Reached(terms.End(o), now)
 	atOurLimit := o.Held() && o.HasRecord && Reached(terms.MaxHold.End(o.HeldSince), now)
 	// An override that waits for Up has served its purpose then.
-	overridden := o.Override.Binds(now) && (want != WantUp || !o.Override.lastsUntilUp())
-	wantedByNobody := want == WantUp && !o.isShared(terms.Holder)
+	overridden := o.Override.Binds(now) && (want != model.WantUp || !o.Override.LastsUntilUp())
+	wantedByNobody := want == model.WantUp && !o.isShared(terms.Holder)
 	switch {
-	case want == WantNothing && !overdue && !atOurLimit:
+	case want == model.WantNothing && !overdue && !atOurLimit:
 		return answerChallenge(o, terms)
-	case want == WantDisowned && o.Recorded():
+	case want == model.WantDisowned && o.Recorded():
 		return Step{Verb: Forget, Why: intent.Cause}
 	case o.Ignored && o.Recorded():
 		return forget(o)
-	case want == WantDisowned || o.Ignored:
+	case want == model.WantDisowned || o.Ignored:
 		return Step{}
 	case intent.Reclaim && o.Down && !o.Marked && now.Sub(o.ReleasedAt) < reclaimWindow:
-		return Step{Verb: Reclaim, Direction: WantUp, Overdue: true, Why: "the zero of its hold was written back just after its release"}
+		return Step{Verb: Reclaim, Direction: model.WantUp, Overdue: true, Why: "the zero of its hold was written back just after its release"}
 	case overridden && o.Marked:
 		return finishRelease(o, overdue)
 	case overridden:
 		return stepWhileOverridden(o, intent.Cause, terms, now)
 	case overdue && !wantedByNobody:
 		return releaseAtLimit(o, terms.End(o))
-	case want == WantUp:
+	case want == model.WantUp:
 		return stepWhileUp(o, terms, overdue)
 	case atOurLimit: // but not at another holder's, who may have died
 		if step, blocked := terms.Holder.askOthers(o); blocked {
@@ -183,7 +184,7 @@ func wantedStep(o Object, intent Intent, terms Terms, now time.Time) Step {
 
 func releaseAtLimit(o Object, limit time.Time) Step {
 	return Step{
-		Verb: Release, Direction: WantUp, Overdue: true, Override: &Override{By: ByMaxHold, Holders: o.Holders.withdrawChallenge()},
+		Verb: Release, Direction: model.WantUp, Overdue: true, Override: &model.Override{By: model.ByMaxHold, Holders: o.Holders.WithdrawChallenge()},
 		Why: fmt.Sprintf("it has been held for its maxHold of %s", limit.Sub(o.HeldSince)),
 	}
 }
@@ -205,7 +206,7 @@ func forget(o Object) Step {
 // finishRelease is for an object that has both an override and the marks of a hold.
 func finishRelease(o Object, overdue bool) Step {
 	if o.Down {
-		return Step{Verb: Release, Direction: WantUp, Overdue: overdue, Override: o.Override, Why: "the hold was overridden by " + o.Override.By}
+		return Step{Verb: Release, Direction: model.WantUp, Overdue: overdue, Override: o.Override, Why: "the hold was overridden by " + o.Override.By}
 	}
 	return Step{Verb: Release, Override: o.Override, Why: "it is running again"}
 }
@@ -214,7 +215,7 @@ func finishRelease(o Object, overdue bool) Step {
 func stepWhileOverridden(o Object, cause string, terms Terms, now time.Time) Step {
 	me, holders := terms.Holder, o.Stakeholders()
 	// We have seen Up since the override was made, and Black again before the others had answered.
-	challengeIsOpen := len(holders.Others(me.Name)) > 0 && !holders.includes(me.Name) && !holders.someOtherHasAnswered(me.Name)
+	challengeIsOpen := len(holders.Others(me.Name)) > 0 && !holders.Includes(me.Name) && !holders.SomeOtherHasAnswered(me.Name)
 	switch {
 	case o.OverrideUnrecorded:
 		return Step{Verb: Amend, Override: o.Override}
@@ -223,8 +224,8 @@ func stepWhileOverridden(o Object, cause string, terms Terms, now time.Time) Ste
 			return step
 		}
 		return stepWhileBlack(o, cause, terms, now)
-	case holders != nil && holders.awaits(me):
-		return amended(o, Amend, holders.answeredBy(me), time.Time{})
+	case holders != nil && me.mustAnswer(holders):
+		return amended(o, Amend, me.answer(holders), time.Time{})
 	}
 	return Step{}
 }
@@ -236,7 +237,7 @@ func stepWhileUp(o Object, terms Terms, overdue bool) Step {
 		return step
 	case o.Held():
 		// A delay starts afresh with each flap, so it could outlast any maxHold.
-		return Step{Verb: Release, Direction: WantUp, Overdue: overdue, Why: "all that it depends on is working"}
+		return Step{Verb: Release, Direction: model.WantUp, Overdue: overdue, Why: "all that it depends on is working"}
 	case o.Recorded():
 		return forget(o)
 	}
@@ -246,24 +247,24 @@ func stepWhileUp(o Object, terms Terms, overdue bool) Step {
 // stepWhileBlack is for an object with a dependency that is Black.
 func stepWhileBlack(o Object, cause string, terms Terms, now time.Time) Step {
 	me := terms.Holder
-	since, holders := now.UTC().Truncate(time.Millisecond), (*Holders)(nil)
+	since, holders := now.UTC().Truncate(time.Millisecond), (*model.Holders)(nil)
 	if o.Marked && o.HasRecord { // raising a held object does not restart the clock of its maxHold
 		since, holders = o.HeldSince, o.Holders
 	}
-	hold := Step{Verb: Hold, Why: cause, Since: since, Until: terms.MaxHold.End(since), Holders: holders.answeredBy(me)}
+	hold := Step{Verb: Hold, Why: cause, Since: since, Until: terms.MaxHold.End(since), Holders: me.answer(holders)}
 	othersLastLonger := o.Marked && o.isShared(me) && !hold.Until.IsZero() && (o.HeldUntil.IsZero() || o.HeldUntil.After(hold.Until))
 	if othersLastLonger {
 		hold.Until = o.HeldUntil
 	}
 	switch {
 	case !o.Down:
-		hold.Direction = WantDown
+		hold.Direction = model.WantDown
 		return hold
 	case !o.Marked: // its owner has stopped it
 		return Step{}
 	case !o.HasRecord || o.RecordLost: // dependency-watchdog's hold has no start time, which maxHold needs
 		return hold
-	case holders.awaits(me) || !hold.Until.Equal(o.HeldUntil):
+	case me.mustAnswer(holders) || !hold.Until.Equal(o.HeldUntil):
 		return amended(o, Amend, hold.Holders, hold.Until)
 	}
 	return Step{}
@@ -273,14 +274,14 @@ func stepWhileBlack(o Object, cause string, terms Terms, now time.Time) Step {
 func answerChallenge(o Object, terms Terms) Step {
 	me, holders := terms.Holder, o.Stakeholders()
 	beingReleased := o.Held() && o.Override != nil
-	if o.Ignored || beingReleased || !holders.includes(me.Name) || !holders.awaits(me) {
+	if o.Ignored || beingReleased || !holders.Includes(me.Name) || !me.mustAnswer(holders) {
 		return Step{}
 	}
-	return amended(o, Amend, holders.answeredBy(me), o.HeldUntil)
+	return amended(o, Amend, me.answer(holders), o.HeldUntil)
 }
 
 // amended returns the step that gives other holders to the object's record, be that a hold's or an override's.
-func amended(o Object, verb Verb, holders *Holders, until time.Time) Step {
+func amended(o Object, verb Verb, holders *model.Holders, until time.Time) Step {
 	if o.Held() {
 		return Step{Verb: verb, Since: o.HeldSince, Until: until, Holders: holders}
 	}
@@ -291,7 +292,7 @@ func amended(o Object, verb Verb, holders *Holders, until time.Time) Step {
 
 // UndoStep returns the write that puts an object back at once, and leaves the override on it if that is not nil.
 // A holder that leaves puts back only what no other wants.
-func UndoStep(o Object, leaving Holder, override *Override) Step {
+func UndoStep(o Object, leaving Holder, override *model.Override) Step {
 	switch step, blocked := leaving.askOthers(o); {
 	case blocked:
 		return step
@@ -312,5 +313,5 @@ func (s Step) Precedes(other Step) bool {
 	case s.Overdue != other.Overdue:
 		return s.Overdue
 	}
-	return s.Direction != WantNothing && other.Direction == WantNothing
+	return s.Direction != model.WantNothing && other.Direction == model.WantNothing
 }

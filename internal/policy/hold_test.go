@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 func TestNextStep(t *testing.T) {
@@ -16,55 +17,55 @@ func TestNextStep(t *testing.T) {
 		return Object{Marked: true, Down: true, HasRecord: true, HeldSince: since, HeldUntil: since.Add(maxHold)}
 	}
 	held := heldSince(now)
-	byHand, expired, untilUp := &Override{By: "release", Until: now.Add(time.Hour)}, &Override{By: "release", Until: now}, &Override{By: "maxHold"}
+	byHand, expired, untilUp := &model.Override{By: "release", Until: now.Add(time.Hour)}, &model.Override{By: "release", Until: now}, &model.Override{By: "maxHold"}
 	var (
-		stop    = Step{Verb: Hold, Direction: WantDown, Why: cause, Since: now, Until: now.Add(maxHold)}
-		putBack = Step{Verb: Release, Direction: WantUp, Why: "all that it depends on is working"}
+		stop    = Step{Verb: Hold, Direction: model.WantDown, Why: cause, Since: now, Until: now.Add(maxHold)}
+		putBack = Step{Verb: Release, Direction: model.WantUp, Why: "all that it depends on is working"}
 		tidy    = Step{Verb: Forget, Why: "it is not held"}
-		letGo   = Step{Verb: Release, Direction: WantUp, Overdue: true, Override: untilUp, Why: "it has been held for its maxHold of 1h0m0s"}
+		letGo   = Step{Verb: Release, Direction: model.WantUp, Overdue: true, Override: untilUp, Why: "it has been held for its maxHold of 1h0m0s"}
 	)
 	for name, tc := range map[string]struct {
 		facts Object
-		want  Want
+		want  model.Want
 		step  Step
 	}{
-		"running, in an outage":              {Object{}, WantDown, stop},
-		"running, afterwards":                {Object{}, WantUp, Step{}},
-		"running and blind":                  {Object{}, WantNothing, Step{}},
-		"running and hibernating":            {Object{}, WantDisowned, Step{}},
-		"stopped by its owner, in an outage": {Object{Down: true}, WantDown, Step{}},
-		"stopped by its owner, afterwards":   {Object{Down: true}, WantUp, Step{}},
-		"only our record, and no marker":     {Object{Down: true, HasRecord: true, HeldSince: now}, WantUp, tidy},
-		"raised during an outage":            {Object{Marked: true, HasRecord: true, HeldSince: now}, WantDown, stop},
-		"raised afterwards":                  {Object{Marked: true, HasRecord: true, HeldSince: now}, WantUp, tidy},
+		"running, in an outage":              {Object{}, model.WantDown, stop},
+		"running, afterwards":                {Object{}, model.WantUp, Step{}},
+		"running and blind":                  {Object{}, model.WantNothing, Step{}},
+		"running and hibernating":            {Object{}, model.WantDisowned, Step{}},
+		"stopped by its owner, in an outage": {Object{Down: true}, model.WantDown, Step{}},
+		"stopped by its owner, afterwards":   {Object{Down: true}, model.WantUp, Step{}},
+		"only our record, and no marker":     {Object{Down: true, HasRecord: true, HeldSince: now}, model.WantUp, tidy},
+		"raised during an outage":            {Object{Marked: true, HasRecord: true, HeldSince: now}, model.WantDown, stop},
+		"raised afterwards":                  {Object{Marked: true, HasRecord: true, HeldSince: now}, model.WantUp, tidy},
 
-		"held, in an outage":                        {held, WantDown, Step{}},
-		"held, afterwards":                          {held, WantUp, putBack},
-		"held and blind":                            {held, WantNothing, Step{}},
-		"held and hibernating":                      {held, WantDisowned, Step{Verb: Forget, Why: cause}},
-		"held by dependency-watchdog, in an outage": {Object{Marked: true, Down: true}, WantDown, Step{Verb: Hold, Why: cause, Since: now, Until: now.Add(maxHold)}},
-		"held by dependency-watchdog, afterwards":   {Object{Marked: true, Down: true}, WantUp, putBack},
+		"held, in an outage":                        {held, model.WantDown, Step{}},
+		"held, afterwards":                          {held, model.WantUp, putBack},
+		"held and blind":                            {held, model.WantNothing, Step{}},
+		"held and hibernating":                      {held, model.WantDisowned, Step{Verb: Forget, Why: cause}},
+		"held by dependency-watchdog, in an outage": {Object{Marked: true, Down: true}, model.WantDown, Step{Verb: Hold, Why: cause, Since: now, Until: now.Add(maxHold)}},
+		"held by dependency-watchdog, afterwards":   {Object{Marked: true, Down: true}, model.WantUp, putBack},
 
-		"ignored, in an outage": {Object{Ignored: true}, WantDown, Step{}},
-		"held and then ignored": {Object{Marked: true, Down: true, Ignored: true}, WantUp, Step{Verb: Forget, Why: "it is annotated ignore-scaling"}},
+		"ignored, in an outage": {Object{Ignored: true}, model.WantDown, Step{}},
+		"held and then ignored": {Object{Marked: true, Down: true, Ignored: true}, model.WantUp, Step{Verb: Forget, Why: "it is annotated ignore-scaling"}},
 
-		"just short of maxHold":        {heldSince(nearlyDue), WantDown, Step{}},
-		"at maxHold":                   {heldSince(due), WantDown, letGo},
-		"at maxHold, and Up":           {heldSince(due), WantUp, Step{Verb: Release, Direction: WantUp, Overdue: true, Why: putBack.Why}},
-		"at maxHold, and blind":        {heldSince(due), WantNothing, letGo},
-		"just short of it, and blind":  {heldSince(nearlyDue), WantNothing, Step{}},
-		"held under another limit":     {Object{Marked: true, Down: true, HasRecord: true, HeldSince: now}, WantDown, Step{Verb: Amend, Since: now, Until: now.Add(maxHold)}},
-		"past maxHold, in that outage": {Object{Override: untilUp}, WantDown, Step{}},
-		"past maxHold, after it":       {Object{Override: untilUp}, WantUp, tidy},
+		"just short of maxHold":        {heldSince(nearlyDue), model.WantDown, Step{}},
+		"at maxHold":                   {heldSince(due), model.WantDown, letGo},
+		"at maxHold, and Up":           {heldSince(due), model.WantUp, Step{Verb: Release, Direction: model.WantUp, Overdue: true, Why: putBack.Why}},
+		"at maxHold, and blind":        {heldSince(due), model.WantNothing, letGo},
+		"just short of it, and blind":  {heldSince(nearlyDue), model.WantNothing, Step{}},
+		"held under another limit":     {Object{Marked: true, Down: true, HasRecord: true, HeldSince: now}, model.WantDown, Step{Verb: Amend, Since: now, Until: now.Add(maxHold)}},
+		"past maxHold, in that outage": {Object{Override: untilUp}, model.WantDown, Step{}},
+		"past maxHold, after it":       {Object{Override: untilUp}, model.WantUp, tidy},
 
-		"overridden":                 {Object{Override: byHand}, WantDown, Step{}},
-		"overridden, and Up for now": {Object{Override: byHand}, WantUp, Step{}},
+		"overridden":                 {Object{Override: byHand}, model.WantDown, Step{}},
+		"overridden, and Up for now": {Object{Override: byHand}, model.WantUp, Step{}},
 		"overridden, but the release crashed": {
-			Object{Marked: true, Down: true, Override: byHand}, WantDown,
-			Step{Verb: Release, Direction: WantUp, Override: byHand, Why: "the hold was overridden by release"},
+			Object{Marked: true, Down: true, Override: byHand}, model.WantDown,
+			Step{Verb: Release, Direction: model.WantUp, Override: byHand, Why: "the hold was overridden by release"},
 		},
-		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
-		"overridden no longer":                    {Object{Override: expired}, WantDown, stop},
+		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, model.WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
+		"overridden no longer":                    {Object{Override: expired}, model.WantDown, stop},
 	} {
 		if got := NextStep(tc.facts, Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
 			t.Errorf("%s: %+v, want %+v", name, got, tc.step)
@@ -82,16 +83,16 @@ func TestWhatBarsAStep(t *testing.T) {
 		intent Intent
 		want   string
 	}{
-		"a standby holds nothing":                     {running, Intent{Want: WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
-		"and releases nothing":                        {held, Intent{Want: WantUp, Bar: StandingBy}, StandingBy},
+		"a standby holds nothing":                     {running, Intent{Want: model.WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
+		"and releases nothing":                        {held, Intent{Want: model.WantUp, Bar: StandingBy}, StandingBy},
 		"not even at maxHold":                         {dueAgo(0), Intent{Bar: StandingBy}, StandingBy},
 		"unless no leader has by now":                 {dueAgo(takeoverDelay), Intent{Bar: StandingBy}, ""},
 		"a shoot that sleeps is not woken by maxHold": {dueAgo(time.Hour), Intent{Bar: "asleep"}, "asleep"},
-		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, Intent{Want: WantDown}, "taken"},
-		"maintenance bars a hold":                     {running, Intent{Want: WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
-		"but no release":                              {held, Intent{Want: WantUp, BarsNew: InMaintenance}, ""},
-		"a dry run bars both":                         {held, Intent{Want: WantUp, DryRun: true}, "dry run"},
-		"nothing to do is not refused":                {running, Intent{Want: WantUp, Bar: StandingBy}, ""},
+		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, Intent{Want: model.WantDown}, "taken"},
+		"maintenance bars a hold":                     {running, Intent{Want: model.WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
+		"but no release":                              {held, Intent{Want: model.WantUp, BarsNew: InMaintenance}, ""},
+		"a dry run bars both":                         {held, Intent{Want: model.WantUp, DryRun: true}, "dry run"},
+		"nothing to do is not refused":                {running, Intent{Want: model.WantUp, Bar: StandingBy}, ""},
 	} {
 		if got := NextStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour)}, time.Now()).Bar; got != tc.want {
 			t.Errorf("%s: barred by %q, want %q", name, got, tc.want)
@@ -101,14 +102,14 @@ func TestWhatBarsAStep(t *testing.T) {
 
 func TestOnlyAZeroThatCloselyFollowsOurReleaseIsReclaimed(t *testing.T) {
 	now := time.Now()
-	echo, shoot := Object{Down: true, ReleasedAt: now.Add(time.Second - reclaimWindow)}, Intent{Want: WantUp, Reclaim: true}
+	echo, shoot := Object{Down: true, ReleasedAt: now.Add(time.Second - reclaimWindow)}, Intent{Want: model.WantUp, Reclaim: true}
 	for name, tc := range map[string]struct {
 		object Object
 		intent Intent
 		want   Verb
 	}{
 		"in a shoot":     {echo, shoot, Reclaim},
-		"elsewhere":      {echo, Intent{Want: WantUp}, NoWrite},
+		"elsewhere":      {echo, Intent{Want: model.WantUp}, NoWrite},
 		"later":          {Object{Down: true, ReleasedAt: now.Add(-reclaimWindow)}, shoot, NoWrite},
 		"never released": {Object{Down: true}, shoot, NoWrite},
 		"running":        {Object{ReleasedAt: now}, shoot, NoWrite},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // Inputs is all that is known of a target at one moment. Evidence that is out of date has become Unknown by then.
@@ -27,25 +28,12 @@ type Dependent struct {
 	Held bool
 }
 
-// Want is what should become of a dependent. It has the values of scaler.Want.
-type Want int
-
-// The wants. The zero value changes nothing.
-const (
-	WantNothing Want = iota // we cannot tell
-	WantDown
-	WantUp
-	WantDisowned // its owner has taken over: forget the hold and wake nothing
-)
-
-func (w Want) String() string { return [...]string{"nothing", "down", "up", "disowned"}[w] }
-
 // An Intent is what is wanted of a dependent, why, and what bars it. It holds for the moment of its Inputs only,
 // so an actor has it decided again just before each write.
 type Intent struct {
-	Want Want
+	Want model.Want
 	// State is that of the dependencies together, and Cause says why.
-	State State
+	State model.State
 	Cause string
 	// Bar says why nothing may be written, and BarsNew why nothing new may be begun while releases go on.
 	Bar, BarsNew string
@@ -66,15 +54,17 @@ const (
 // gates lists what can bar a write, in the order in which they are reported.
 var gates = []struct {
 	newOnly bool
-	bar     func(Inputs, Dependent, State) string
+	bar     func(Inputs, Dependent, model.State) string
 }{
-	{bar: func(in Inputs, _ Dependent, _ State) string {
+	{bar: func(in Inputs, _ Dependent, _ model.State) string {
 		return when(in.Lifecycle.Phase == Waiting, in.Lifecycle.Reason)
 	}},
 	// A dead webhook takes our Lease along with everyone's, so host subjects and remedies do not wait for it.
-	{bar: func(in Inputs, d Dependent, _ State) string { return when(d.In != "" && !in.Leading, StandingBy) }},
-	{newOnly: true, bar: func(in Inputs, _ Dependent, _ State) string { return when(in.Maintenance, InMaintenance) }},
-	{newOnly: true, bar: func(_ Inputs, d Dependent, _ State) string { return when(d.Restart != nil && d.Held, "it is held") }},
+	{bar: func(in Inputs, d Dependent, _ model.State) string { return when(d.In != "" && !in.Leading, StandingBy) }},
+	{newOnly: true, bar: func(in Inputs, _ Dependent, _ model.State) string { return when(in.Maintenance, InMaintenance) }},
+	{newOnly: true, bar: func(_ Inputs, d Dependent, _ model.State) string {
+		return when(d.Restart != nil && d.Held, "it is held")
+	}},
 	{newOnly: true, bar: sharedCause},
 }
 
@@ -86,22 +76,22 @@ func when(condition bool, bar string) string {
 }
 
 // sharedCause says why restarting something that is Black would not help.
-func sharedCause(in Inputs, d Dependent, state State) string {
-	if d.Restart == nil || state != Black {
+func sharedCause(in Inputs, d Dependent, state model.State) string {
+	if d.Restart == nil || state != model.Black {
 		return ""
 	}
 	if in.EtcdFails {
 		return "the apiserver blames etcd, which a restart cannot mend"
 	}
 	silentController := slices.ContainsFunc(in.Verdicts, func(v Verdict) bool {
-		return v.Probe.ControllerLease != nil && v.State == Black && slices.Contains(d.DependsOn, v.Probe.Name)
+		return v.Probe.ControllerLease != nil && v.State == model.Black && slices.Contains(d.DependsOn, v.Probe.Name)
 	})
 	for _, v := range in.Verdicts {
 		if v.SharedCause != "" && slices.Contains(d.DependsOn, v.Probe.Name) {
 			return notItsFault + v.SharedCause
 		}
 		if v.Failure != "" {
-			v.State, v.Message = Black, v.Failure
+			v.State, v.Message = model.Black, v.Failure
 		}
 		if silentController && v.Probe.LeaseRenewal != nil && !v.State.Working() {
 			return "a restarted controller could not take its Lease either, since " + v.String()
@@ -117,14 +107,14 @@ func Decide(in Inputs, d Dependent) Intent {
 	gardenersOwn := d.Workload != nil && d.In == config.InManagement
 	switch {
 	case in.Lifecycle.Phase == Stopped && gardenersOwn:
-		intent = Intent{Want: WantDisowned, Cause: in.Lifecycle.Reason}
+		intent = Intent{Want: model.WantDisowned, Cause: in.Lifecycle.Reason}
 	case in.Lifecycle.Phase == Stopped:
 		// Gardener puts back only its own workloads, so any other hold keeps its record until the shoot wakes.
 		return Intent{Cause: in.Lifecycle.Reason, Bar: in.Lifecycle.Reason}
-	case intent.State == Black:
-		intent.Want = WantDown
+	case intent.State == model.Black:
+		intent.Want = model.WantDown
 	case intent.State.Working():
-		intent.Want, intent.Reclaim = WantUp, in.Gardener && gardenersOwn
+		intent.Want, intent.Reclaim = model.WantUp, in.Gardener && gardenersOwn
 	}
 	if d.Restart != nil {
 		intent.Doubt = doubtAbout(in.Verdicts, d.DependsOn)

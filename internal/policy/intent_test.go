@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 func TestDecide(t *testing.T) {
@@ -24,40 +25,40 @@ func TestDecide(t *testing.T) {
 	standby := func(in *Inputs) { in.Leading = false }
 	for name, tc := range map[string]struct {
 		dependent    Dependent
-		state        State
+		state        model.State
 		given        func(*Inputs)
-		want         Want
+		want         model.Want
 		bar, barsNew string
 		reclaim      bool
 	}{
-		"Black":                       {dependent: workload, state: Black, want: WantDown},
-		"Degraded":                    {dependent: workload, state: Degraded, want: WantUp},
+		"Black":                       {dependent: workload, state: model.Black, want: model.WantDown},
+		"Degraded":                    {dependent: workload, state: model.Degraded, want: model.WantUp},
 		"Unknown":                     {dependent: workload},
-		"a standby, in the API":       {dependent: workload, state: Black, given: standby, want: WantDown, bar: StandingBy},
-		"a standby, on the host":      {dependent: staticPod, state: Black, given: standby, want: WantDown},
-		"a standby's remedies":        {given: standby, want: WantUp},
-		"maintenance":                 {dependent: workload, state: Up, given: func(in *Inputs) { in.Maintenance = true }, want: WantUp, barsNew: InMaintenance},
-		"waking up":                   {dependent: staticPod, state: Black, given: func(in *Inputs) { in.Lifecycle = Lifecycle{Phase: Waiting, Reason: "waking"} }, want: WantDown, bar: "waking"},
-		"hibernated, Gardener's own":  {dependent: workload, state: Up, given: func(in *Inputs) { in.Lifecycle = asleep }, want: WantDisowned},
-		"hibernated, any other":       {dependent: annotation, state: Up, given: func(in *Inputs) { in.Lifecycle = asleep }, bar: "hibernated"},
-		"an active shoot":             {dependent: workload, state: Up, given: func(in *Inputs) { in.Gardener = true }, want: WantUp, reclaim: true},
-		"a wedged controller":         {dependent: restarted, state: Black, given: renewals(Verdict{State: Up}), want: WantDown},
-		"one that is held":            {dependent: Dependent{restarted.Dependent, true}, state: Black, want: WantDown, barsNew: "it is held"},
-		"renewals are refused":        {dependent: restarted, state: Black, given: renewals(Verdict{State: Black}), want: WantDown, barsNew: "renewal is Black"},
-		"renewals have begun to fail": {dependent: restarted, state: Black, given: renewals(Verdict{State: Up, Failure: "slow"}), want: WantDown, barsNew: "renewal is Black: slow"},
-		"renewals cannot be tried":    {dependent: restarted, state: Black, given: renewals(Verdict{}), want: WantDown, barsNew: "renewal is Unknown"},
-		"others are silent too":       {dependent: restarted, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown, barsNew: "own fault, since a policy"},
-		"nor the restart of another": {dependent: restarted, state: Black, given: func(in *Inputs) {
-			in.Verdicts = append(in.Verdicts, Verdict{Probe: &config.Probe{Name: "other"}, State: Black, SharedCause: "a webhook"})
-		}, want: WantDown},
-		"which bars no hold":           {dependent: staticPod, state: Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: WantDown},
-		"etcd bars a restart":          {dependent: restarted, state: Black, given: func(in *Inputs) { in.EtcdFails = true }, want: WantDown, barsNew: "etcd"},
-		"but not one after a recovery": {dependent: restarted, state: Up, given: func(in *Inputs) { in.EtcdFails = true }, want: WantUp},
-		"a shared cause bars no hold":  {dependent: staticPod, state: Black, given: renewals(Verdict{State: Black}), want: WantDown},
-		"nor a restart for other cause": {dependent: restarted, state: Black, given: func(in *Inputs) {
-			renewals(Verdict{State: Black})(in)
+		"a standby, in the API":       {dependent: workload, state: model.Black, given: standby, want: model.WantDown, bar: StandingBy},
+		"a standby, on the host":      {dependent: staticPod, state: model.Black, given: standby, want: model.WantDown},
+		"a standby's remedies":        {given: standby, want: model.WantUp},
+		"maintenance":                 {dependent: workload, state: model.Up, given: func(in *Inputs) { in.Maintenance = true }, want: model.WantUp, barsNew: InMaintenance},
+		"waking up":                   {dependent: staticPod, state: model.Black, given: func(in *Inputs) { in.Lifecycle = Lifecycle{Phase: Waiting, Reason: "waking"} }, want: model.WantDown, bar: "waking"},
+		"hibernated, Gardener's own":  {dependent: workload, state: model.Up, given: func(in *Inputs) { in.Lifecycle = asleep }, want: model.WantDisowned},
+		"hibernated, any other":       {dependent: annotation, state: model.Up, given: func(in *Inputs) { in.Lifecycle = asleep }, bar: "hibernated"},
+		"an active shoot":             {dependent: workload, state: model.Up, given: func(in *Inputs) { in.Gardener = true }, want: model.WantUp, reclaim: true},
+		"a wedged controller":         {dependent: restarted, state: model.Black, given: renewals(Verdict{State: model.Up}), want: model.WantDown},
+		"one that is held":            {dependent: Dependent{restarted.Dependent, true}, state: model.Black, want: model.WantDown, barsNew: "it is held"},
+		"renewals are refused":        {dependent: restarted, state: model.Black, given: renewals(Verdict{State: model.Black}), want: model.WantDown, barsNew: "renewal is Black"},
+		"renewals have begun to fail": {dependent: restarted, state: model.Black, given: renewals(Verdict{State: model.Up, Failure: "slow"}), want: model.WantDown, barsNew: "renewal is Black: slow"},
+		"renewals cannot be tried":    {dependent: restarted, state: model.Black, given: renewals(Verdict{}), want: model.WantDown, barsNew: "renewal is Unknown"},
+		"others are silent too":       {dependent: restarted, state: model.Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: model.WantDown, barsNew: "own fault, since a policy"},
+		"nor the restart of another": {dependent: restarted, state: model.Black, given: func(in *Inputs) {
+			in.Verdicts = append(in.Verdicts, Verdict{Probe: &config.Probe{Name: "other"}, State: model.Black, SharedCause: "a webhook"})
+		}, want: model.WantDown},
+		"which bars no hold":           {dependent: staticPod, state: model.Black, given: func(in *Inputs) { in.Verdicts[0].SharedCause = "a policy" }, want: model.WantDown},
+		"etcd bars a restart":          {dependent: restarted, state: model.Black, given: func(in *Inputs) { in.EtcdFails = true }, want: model.WantDown, barsNew: "etcd"},
+		"but not one after a recovery": {dependent: restarted, state: model.Up, given: func(in *Inputs) { in.EtcdFails = true }, want: model.WantUp},
+		"a shared cause bars no hold":  {dependent: staticPod, state: model.Black, given: renewals(Verdict{State: model.Black}), want: model.WantDown},
+		"nor a restart for other cause": {dependent: restarted, state: model.Black, given: func(in *Inputs) {
+			renewals(Verdict{State: model.Black})(in)
 			in.Verdicts[0].Probe = &config.Probe{Name: "own"}
-		}, want: WantDown},
+		}, want: model.WantDown},
 	} {
 		in := Inputs{Leading: true, Verdicts: []Verdict{{Probe: lease, State: tc.state}}}
 		if tc.given != nil {

@@ -1,6 +1,10 @@
 package policy
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+)
 
 func TestFailuresShortOfTheStreakAreIntermittent(t *testing.T) {
 	for results, want := range map[string]bool{
@@ -14,9 +18,9 @@ func TestFailuresShortOfTheStreakAreIntermittent(t *testing.T) {
 		"U?U?U?U":                 false,
 		"UBUUUUUUUUUUUUUUUUBUUUB": false,
 	} {
-		streak, verdict := Streak{Failures: 3, Successes: 1}, Unknown
+		streak, verdict := Streak{Failures: 3, Successes: 1}, model.Unknown
 		for _, letter := range results {
-			result := map[rune]State{'U': Up, 'B': Black}[letter]
+			result := map[rune]model.State{'U': model.Up, 'B': model.Black}[letter]
 			if streak.Observe(verdict, result) {
 				verdict = result
 			}

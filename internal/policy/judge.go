@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // A Cause is the rule by which the nodes were judged.
@@ -29,7 +30,7 @@ const (
 
 // A Judgement is the verdict on the nodes at one read of their Leases. Its lists are sorted.
 type Judgement struct {
-	State State
+	State model.State
 	Cause Cause
 	// Tally is that of the Group which decided, or of all the nodes if that is empty.
 	Tally Tally
@@ -64,7 +65,7 @@ func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 		case leased && q.nodes[name].Name == "":
 			delete(q.requests, name) // it is not selected, and must not pass for a new machine once its Lease is gone
 		// A machine that is joining in the place of a dead one counts as if it had been let in.
-		case !leased && whole.State == Black && q.applying(name, whole.Crossing.Renewed, now):
+		case !leased && whole.State == model.Black && q.applying(name, whole.Crossing.Renewed, now):
 			j.Applying = append(j.Applying, name)
 		}
 	}
@@ -78,15 +79,15 @@ func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 	q.judgePartialOutage(&j, counted, now)
 
 	switch {
-	case j.State == Black || j.State == Unknown:
+	case j.State == model.Black || j.State == model.Unknown:
 		q.Unsettle(now)
 	case len(q.nodes) == 0 && q.Selective:
-		j.State, j.Cause = Degraded, NoneSelected
+		j.State, j.Cause = model.Degraded, NoneSelected
 	case len(j.Leaseless) > 0 && (j.Nodes == 0 || whole.TooFew && j.Nodes+len(j.Leaseless) >= q.MinNodes):
-		j.State, j.Cause = Unknown, LeasesMissing
+		j.State, j.Cause = model.Unknown, LeasesMissing
 	// Nodes that are dead, or wait for their signer, get no better by our waiting.
 	case q.Recovering(now) && len(j.Unready) > 0 && j.Cause != Rejoining && j.Cause != NoSignOfLife:
-		j.State, j.Cause = Unknown, AwaitingReady
+		j.State, j.Cause = model.Unknown, AwaitingReady
 	}
 	return j
 }
@@ -142,7 +143,7 @@ func (q *Quorum) groups(ages map[string]leaseage.Age) map[string]map[string]leas
 }
 
 // gravity orders the states by which of several groups speaks for all.
-var gravity = map[State]int{Up: 0, Degraded: 1, Unknown: 2, Black: 3}
+var gravity = map[model.State]int{model.Up: 0, model.Degraded: 1, model.Unknown: 2, model.Black: 3}
 
 // judgeGroup must be called for all the nodes, whose name is empty, before any other group.
 func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.Age, now time.Time) {
@@ -163,7 +164,7 @@ func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.
 		}
 		tally = q.Count(ages, now)
 	}
-	if !tally.TooFew && tally.State != Black {
+	if !tally.TooFew && tally.State != model.Black {
 		j.lookBy(tally.Crossing.LookAt)
 	}
 	var overdue []string
@@ -178,20 +179,20 @@ func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.
 	}
 
 	answers := q.answers(overdue, ages)
-	state, cause := Up, Renewing
+	state, cause := model.Up, Renewing
 	switch unproven := q.RequireAlive && !answers.MostlyAlive(); {
 	case tally.TooFew:
 		cause = TooFew
-	case tally.State == Black && unproven && answers.Asked == 0:
-		state, cause = Unknown, Unasked
-	case tally.State == Black && unproven:
-		state, cause = Degraded, NoSignOfLife
-	case tally.State == Black:
-		state, cause = Black, CutOff
-	case tally.State == Unknown:
-		state, cause = Unknown, AwaitingRenewal
-	case plain.State != Up:
-		state, cause = Degraded, Rejoining
+	case tally.State == model.Black && unproven && answers.Asked == 0:
+		state, cause = model.Unknown, Unasked
+	case tally.State == model.Black && unproven:
+		state, cause = model.Degraded, NoSignOfLife
+	case tally.State == model.Black:
+		state, cause = model.Black, CutOff
+	case tally.State == model.Unknown:
+		state, cause = model.Unknown, AwaitingRenewal
+	case plain.State != model.Up:
+		state, cause = model.Degraded, Rejoining
 	}
 	if name == "" || gravity[state] > gravity[j.State] {
 		j.State, j.Cause, j.Tally, j.Group, j.Answers = state, cause, tally, name, answers
@@ -220,8 +221,8 @@ func (q *Quorum) judgePartialOutage(j *Judgement, counted map[string]leaseage.Ag
 	slices.Sort(j.Zones)
 	for _, at := range due {
 		switch stale := !now.Before(at); {
-		case stale && j.State == Up:
-			j.State, j.Cause = Degraded, cmp.Or(j.Cause, PartlySilent)
+		case stale && j.State == model.Up:
+			j.State, j.Cause = model.Degraded, cmp.Or(j.Cause, PartlySilent)
 		// Just before a hold, a look for the sake of Degraded would only be in the way of a fleet's holds.
 		case !stale && j.Alarm.IsZero():
 			j.lookBy(at)

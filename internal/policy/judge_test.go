@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 var readAt = time.Unix(1_800_000_000, 0)
@@ -26,7 +27,7 @@ type testCluster struct {
 
 func newTestCluster(silent ...int) *testCluster {
 	c := &testCluster{Quorum: Quorum{GracePeriod: 40 * time.Second, FailureFraction: 0.6, MinNodes: 2}, ages: map[string]leaseage.Age{}}
-	c.Record(before(time.Hour), Up)
+	c.Record(before(time.Hour), model.Up)
 	for i, zone := range "aaaabbbbbc" {
 		age := leaseage.Age{Standing: leaseage.Alive, Renewed: before(5 * time.Second)}
 		if slices.Contains(silent, i) {
@@ -81,89 +82,89 @@ func TestJudgeNodes(t *testing.T) {
 		name   string
 		silent []int
 		change func(*testCluster)
-		state  State
+		state  model.State
 		cause  Cause
 		where  string
 	}{
-		{name: "all well", state: Up},
-		{name: "a tenth", silent: []int{0}, state: Up},
-		{name: "a fifth", silent: []int{0, 4}, state: Degraded, cause: PartlySilent},
-		{name: "a small zone", silent: []int{9}, state: Degraded, cause: PartlySilent, where: "[c]"},
-		{name: "a zone", silent: seven[:4], state: Degraded, cause: PartlySilent, where: "[a]"},
-		{name: "the fraction", silent: seven[:6], state: Black, cause: CutOff, where: "[a]"},
+		{name: "all well", state: model.Up},
+		{name: "a tenth", silent: []int{0}, state: model.Up},
+		{name: "a fifth", silent: []int{0, 4}, state: model.Degraded, cause: PartlySilent},
+		{name: "a small zone", silent: []int{9}, state: model.Degraded, cause: PartlySilent, where: "[c]"},
+		{name: "a zone", silent: seven[:4], state: model.Degraded, cause: PartlySilent, where: "[a]"},
+		{name: "the fraction", silent: seven[:6], state: model.Black, cause: CutOff, where: "[a]"},
 
-		{"most of a group", seven[:3], byZone, Black, CutOff, "a"},
-		{"half of a group", seven[:2], byZone, Degraded, PartlySilent, ""},
-		{"a group under minNodes", []int{9}, byZone, Degraded, PartlySilent, "[c]"},
-		{"all of many small groups", seven, firstNodes(10, func(_ *testCluster, n *Node) { n.Group = n.Name }), Black, CutOff, "[a]"},
+		{"most of a group", seven[:3], byZone, model.Black, CutOff, "a"},
+		{"half of a group", seven[:2], byZone, model.Degraded, PartlySilent, ""},
+		{"a group under minNodes", []int{9}, byZone, model.Degraded, PartlySilent, "[c]"},
+		{"all of many small groups", seven, firstNodes(10, func(_ *testCluster, n *Node) { n.Group = n.Name }), model.Black, CutOff, "[a]"},
 
-		{"marked before they stopped", seven, firstNodes(7, markedAgo(2*time.Minute)), Up, Renewing, ""},
-		{"marked just after", seven, firstNodes(7, markedAgo(50*s)), Up, Renewing, ""},
-		{"marked well after", seven, firstNodes(7, markedAgo(25*s)), Black, CutOff, "[a]"},
-		{"marked at no known time", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true }), Up, Renewing, ""},
+		{"marked before they stopped", seven, firstNodes(7, markedAgo(2*time.Minute)), model.Up, Renewing, ""},
+		{"marked just after", seven, firstNodes(7, markedAgo(50*s)), model.Up, Renewing, ""},
+		{"marked well after", seven, firstNodes(7, markedAgo(25*s)), model.Black, CutOff, "[a]"},
+		{"marked at no known time", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true }), model.Up, Renewing, ""},
 		{"marked since we saw them silent", seven, func(c *testCluster) {
 			c.SetNodes(c.list, before(25*s))
 			firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true })(c)
 			c.SetNodes(c.list, before(5*s))
-		}, Black, CutOff, "[a]"},
+		}, model.Black, CutOff, "[a]"},
 		{"marked during the hold", seven, func(c *testCluster) {
 			c.SetNodes(c.list, before(37*s))
-			c.Record(before(30*s), Black)
+			c.Record(before(30*s), model.Black)
 			firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true })(c)
-		}, Black, CutOff, "[a]"},
-		{"the rest are cut off", []int{0, 1, 2, 3, 4, 5, 6, 7, 8}, firstNodes(7, markedAgo(time.Hour)), Black, CutOff, "[b]"},
-		{"shut down", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.Off = true }), Up, Renewing, ""},
-		{"dead for a week", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.UnknownSince = before(7 * day) }), Up, Renewing, ""},
-		{"Unknown for hours", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.UnknownSince = before(day - s) }), Black, CutOff, "[a]"},
-		{"dead, in a shoot", seven, firstNodes(7, func(c *testCluster, n *Node) { c.CountDead, n.UnknownSince = true, before(7*day) }), Black, CutOff, "[a]"},
+		}, model.Black, CutOff, "[a]"},
+		{"the rest are cut off", []int{0, 1, 2, 3, 4, 5, 6, 7, 8}, firstNodes(7, markedAgo(time.Hour)), model.Black, CutOff, "[b]"},
+		{"shut down", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.Off = true }), model.Up, Renewing, ""},
+		{"dead for a week", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.UnknownSince = before(7 * day) }), model.Up, Renewing, ""},
+		{"Unknown for hours", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.UnknownSince = before(day - s) }), model.Black, CutOff, "[a]"},
+		{"dead, in a shoot", seven, firstNodes(7, func(c *testCluster, n *Node) { c.CountDead, n.UnknownSince = true, before(7*day) }), model.Black, CutOff, "[a]"},
 
-		{"applying", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(30 * s)})), Degraded, Rejoining, "[a]"},
-		{"too few applying", seven, firstNodes(1, requesting("", SigningRequest{Filed: before(30 * s)})), Black, CutOff, "[a]"},
-		{"just signed", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(30 * s), Settled: before(s)})), Degraded, Rejoining, "[a]"},
-		{"signed before the cut", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(62 * s), Settled: before(61 * s)})), Black, CutOff, "[a]"},
-		{"applied long before the cut", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(5 * time.Minute)})), Black, CutOff, "[a]"},
-		{"replacements applying", seven, firstNodes(3, requesting("new-", SigningRequest{Filed: before(s)})), Degraded, Rejoining, "[a]"},
+		{"applying", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(30 * s)})), model.Degraded, Rejoining, "[a]"},
+		{"too few applying", seven, firstNodes(1, requesting("", SigningRequest{Filed: before(30 * s)})), model.Black, CutOff, "[a]"},
+		{"just signed", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(30 * s), Settled: before(s)})), model.Degraded, Rejoining, "[a]"},
+		{"signed before the cut", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(62 * s), Settled: before(61 * s)})), model.Black, CutOff, "[a]"},
+		{"applied long before the cut", seven, firstNodes(7, requesting("", SigningRequest{Filed: before(5 * time.Minute)})), model.Black, CutOff, "[a]"},
+		{"replacements applying", seven, firstNodes(3, requesting("new-", SigningRequest{Filed: before(s)})), model.Degraded, Rejoining, "[a]"},
 		{"replacements applying, by zone", seven, func(c *testCluster) {
 			byZone(c)
 			firstNodes(3, requesting("new-", SigningRequest{Filed: before(s)}))(c)
-		}, Degraded, Rejoining, "[a]"},
+		}, model.Degraded, Rejoining, "[a]"},
 
-		{"seen alive", seven, answering(Answered, Answered, Answered, Unanswered, Refused), Black, CutOff, "[a]"},
-		{"one survivor", seven, answering(Answered, Unanswered, Unanswered, Unanswered, Refused), Degraded, NoSignOfLife, "[a]"},
-		{"could not be asked", seven, answering(NotAsked, NotAsked), Unknown, Unasked, "[a]"},
+		{"seen alive", seven, answering(Answered, Answered, Answered, Unanswered, Refused), model.Black, CutOff, "[a]"},
+		{"one survivor", seven, answering(Answered, Unanswered, Unanswered, Unanswered, Refused), model.Degraded, NoSignOfLife, "[a]"},
+		{"could not be asked", seven, answering(NotAsked, NotAsked), model.Unknown, Unasked, "[a]"},
 		{"others died earlier", seven, func(c *testCluster) {
 			for _, name := range []string{"3", "4", "5", "6"} {
 				c.Hear(name, Unanswered, before(10*s))
 			}
 			c.Asking(c.list[:3], readAt)
 			answering(Answered, Answered, Answered)(c)
-		}, Black, CutOff, "[a]"},
+		}, model.Black, CutOff, "[a]"},
 		{"others answered long ago", seven, func(c *testCluster) {
 			for _, name := range []string{"3", "4", "5", "6"} {
 				c.Hear(name, Answered, before(55*s))
 			}
 			c.Asking(c.list[:3], readAt)
 			answering(Unanswered, Unanswered, Unanswered)(c)
-		}, Degraded, NoSignOfLife, "[a]"},
-		{"one round is lost", seven, func(c *testCluster) { c.Hear("0", Answered, before(20*s)); answering(Unanswered)(c) }, Black, CutOff, "[a]"},
-		{"died since", seven, func(c *testCluster) { c.Hear("0", Answered, before(55*s)); answering(Unanswered)(c) }, Degraded, NoSignOfLife, "[a]"},
-		{"answered in an earlier outage", seven, func(c *testCluster) { c.RequireAlive = true; c.Hear("0", Answered, before(time.Hour)) }, Unknown, Unasked, "[a]"},
-		{"dead, but that is not required", seven, func(c *testCluster) { c.Hear("0", Unanswered, readAt) }, Black, CutOff, "[a]"},
+		}, model.Degraded, NoSignOfLife, "[a]"},
+		{"one round is lost", seven, func(c *testCluster) { c.Hear("0", Answered, before(20*s)); answering(Unanswered)(c) }, model.Black, CutOff, "[a]"},
+		{"died since", seven, func(c *testCluster) { c.Hear("0", Answered, before(55*s)); answering(Unanswered)(c) }, model.Degraded, NoSignOfLife, "[a]"},
+		{"answered in an earlier outage", seven, func(c *testCluster) { c.RequireAlive = true; c.Hear("0", Answered, before(time.Hour)) }, model.Unknown, Unasked, "[a]"},
+		{"dead, but that is not required", seven, func(c *testCluster) { c.Hear("0", Unanswered, readAt) }, model.Black, CutOff, "[a]"},
 
-		{"half are back", seven[:5], waiting(s), Unknown, AwaitingReady, "[a]"},
-		{"all renew, one is not Ready", nil, func(c *testCluster) { waiting(s)(c); c.list[0].Ready = false }, Unknown, AwaitingReady, ""},
-		{"all are Ready", nil, waiting(s), Up, Renewing, ""},
-		{"waited long enough", seven[:5], waiting(time.Minute), Degraded, PartlySilent, "[a]"},
+		{"half are back", seven[:5], waiting(s), model.Unknown, AwaitingReady, "[a]"},
+		{"all renew, one is not Ready", nil, func(c *testCluster) { waiting(s)(c); c.list[0].Ready = false }, model.Unknown, AwaitingReady, ""},
+		{"all are Ready", nil, waiting(s), model.Up, Renewing, ""},
+		{"waited long enough", seven[:5], waiting(time.Minute), model.Degraded, PartlySilent, "[a]"},
 		{"waiting would keep their signer", seven, func(c *testCluster) {
 			waiting(s)(c)
 			firstNodes(7, requesting("", SigningRequest{Filed: readAt}))(c)
-		}, Degraded, Rejoining, "[a]"},
+		}, model.Degraded, Rejoining, "[a]"},
 
-		{"no Leases", nil, func(c *testCluster) { clear(c.ages) }, Unknown, LeasesMissing, ""},
-		{"one node has no Lease yet", nil, func(c *testCluster) { delete(c.ages, "0") }, Up, Renewing, ""},
-		{"nothing selected", nil, func(c *testCluster) { c.Selective, c.list = true, nil }, Degraded, NoneSelected, ""},
-		{"no nodes", nil, func(c *testCluster) { c.list = nil }, Up, TooFew, ""},
-		{"one node, silent", seven, func(c *testCluster) { c.list = c.list[:1] }, Degraded, TooFew, "[a]"},
+		{"no Leases", nil, func(c *testCluster) { clear(c.ages) }, model.Unknown, LeasesMissing, ""},
+		{"one node has no Lease yet", nil, func(c *testCluster) { delete(c.ages, "0") }, model.Up, Renewing, ""},
+		{"nothing selected", nil, func(c *testCluster) { c.Selective, c.list = true, nil }, model.Degraded, NoneSelected, ""},
+		{"no nodes", nil, func(c *testCluster) { c.list = nil }, model.Up, TooFew, ""},
+		{"one node, silent", seven, func(c *testCluster) { c.list = c.list[:1] }, model.Degraded, TooFew, "[a]"},
 	} {
 		c := newTestCluster(test.silent...)
 		if test.change != nil {

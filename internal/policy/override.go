@@ -3,32 +3,9 @@ package policy
 import (
 	"slices"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
-
-// An Override keeps holds off. Its JSON form is stored, and stays readable in every later release.
-type Override struct {
-	// By is ByRelease or ByMaxHold.
-	By string `json:"by"`
-	// Until is when the override ends. If zero, it ends once the dependencies of its Holders have been Up.
-	Until time.Time `json:"until,omitzero"`
-	// User is who ran `release`, as USER@HOST.
-	User string `json:"user,omitempty"`
-	// Holders are those whose hold reached its limit. Were another to drop the override, they would hold again.
-	Holders *Holders `json:"holders,omitempty"`
-}
-
-// The values of [Override.By].
-const (
-	ByRelease = "release"
-	ByMaxHold = "maxHold"
-)
-
-// Binds reports whether the override keeps holds off at the given time.
-func (o *Override) Binds(now time.Time) bool {
-	return o != nil && (o.lastsUntilUp() || now.Before(o.Until))
-}
-
-func (o *Override) lastsUntilUp() bool { return o != nil && o.Until.IsZero() }
 
 // A SubjectOverride extends an override to the objects that come after it, such as a Node that joins or a Deployment
 // that is made again. An override is stored on objects, but is meant for the whole dependent.
@@ -36,14 +13,14 @@ func (o *Override) lastsUntilUp() bool { return o != nil && o.Until.IsZero() }
 // One object must not speak for the others, since a kubelet can write any record on its Node. So an override extends
 // only to newcomers, and only while no older object could be held.
 type SubjectOverride struct {
-	override *Override
+	override *model.Override
 	// These have UIDs: of the objects that last carried the override, and of the others at the last look but for
 	// newcomers that it covers. elders is nil before the first look.
 	carriers, elders map[string]bool
 }
 
 // Extend takes a look at a subject's objects, and gives the override to the newcomers.
-func (s *SubjectOverride) Extend(objects []Object, want Want, now time.Time) {
+func (s *SubjectOverride) Extend(objects []Object, want model.Want, now time.Time) {
 	carries := func(o Object) bool { return o.Override.Binds(now) && o.OverrideIsOurs }
 	couldBeHeld := func(o Object) bool {
 		return !o.Down && !o.Marked && !o.Ignored && o.Refusal == "" && !o.Override.Binds(now)
@@ -52,7 +29,7 @@ func (s *SubjectOverride) Extend(objects []Object, want Want, now time.Time) {
 	isNewcomer := s.newcomerTest(carriers)
 
 	withdrawn := slices.ContainsFunc(objects, func(o Object) bool { return s.carriers[o.UID] && !carries(o) })
-	served := want == WantUp && s.override.lastsUntilUp()
+	served := want == model.WantUp && s.override.LastsUntilUp()
 	elderCouldBeHeld := slices.ContainsFunc(objects, func(o Object) bool { return couldBeHeld(o) && !isNewcomer(o) })
 	switch {
 	case len(carriers) > 0 && !elderCouldBeHeld:

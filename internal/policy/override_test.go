@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 func TestAnOverrideExtendsToNewcomers(t *testing.T) {
@@ -16,7 +18,7 @@ func TestAnOverrideExtendsToNewcomers(t *testing.T) {
 			o := Object{UID: text[:1], Created: now.Add(time.Duration(text[0]) * time.Second), OverrideIsOurs: text[1:] == "+"}
 			o.Marked, o.Down = text[1:] == "*", text[1:] == "*" || text[1:] == "-"
 			if o.OverrideIsOurs || text[1:] == "?" {
-				o.Override = &Override{By: ByMaxHold}
+				o.Override = &model.Override{By: model.ByMaxHold}
 			}
 			objects = append(objects, o)
 		}
@@ -48,9 +50,9 @@ func TestAnOverrideExtendsToNewcomers(t *testing.T) {
 			inherit []string
 		)
 		for i, look := range tc.looks {
-			objects, want := objectsOf(look), WantDown
+			objects, want := objectsOf(look), model.WantDown
 			if tc.up && i == len(tc.looks)-1 {
-				want = WantUp
+				want = model.WantUp
 			}
 			memory.Extend(objects, want, now)
 			inherit = nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // A Quorum decides when enough nodes are silent to call it an outage.
@@ -25,13 +26,13 @@ type Quorum struct {
 	census
 	unsettledAt time.Time
 	// last is the state of the previous look. If it is not Up, leftUp is when the run of such looks began.
-	last   State
+	last   model.State
 	leftUp time.Time
 }
 
 // A Tally is the eligible nodes at one read of their Leases.
 type Tally struct {
-	State State
+	State model.State
 	// TooFew is set if the nodes are too few to tell an outage from a dead node.
 	TooFew bool
 	Nodes  int
@@ -48,7 +49,7 @@ type Tally struct {
 func (q *Quorum) Threshold() time.Duration { return q.GracePeriod * 3 / 4 }
 
 // Record takes the state that a look came to, and when that look began.
-func (q *Quorum) Record(began time.Time, state State) {
+func (q *Quorum) Record(began time.Time, state model.State) {
 	if q.last.Working() || q.leftUp.IsZero() {
 		q.leftUp = began
 	}
@@ -73,7 +74,7 @@ func (q *Quorum) overdueAfter() time.Duration {
 func (q *Quorum) renewalInterval() time.Duration { return leaseage.RenewalInterval(q.GracePeriod) }
 
 // Last returns the state of the previous look.
-func (q *Quorum) Last() State { return q.last }
+func (q *Quorum) Last() model.State { return q.last }
 
 // Count judges the Leases of the eligible nodes, as they were read at now.
 //
@@ -82,7 +83,7 @@ func (q *Quorum) Last() State { return q.last }
 func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
 	t := Tally{Nodes: len(nodes)}
 	if t.Nodes < max(q.MinNodes, 1) {
-		t.State, t.TooFew = Up, true
+		t.State, t.TooFew = model.Up, true
 		return t
 	}
 	needed := 1
@@ -115,12 +116,12 @@ func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
 	slices.Sort(t.Silent)
 	t.Crossing.LookAt = cmp.Or(lookAt, t.Crossing.LookAt)
 	switch silent := len(t.Silent); {
-	case silent >= needed, q.last == Black && silent > 0 && silent+t.Fading >= needed:
-		t.State = Black
+	case silent >= needed, q.last == model.Black && silent > 0 && silent+t.Fading >= needed:
+		t.State = model.Black
 	case silent+t.Doubtful+t.Fading >= needed:
-		t.State = Unknown
+		t.State = model.Unknown
 	default:
-		t.State = Up
+		t.State = model.Up
 	}
 	return t
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // Restarts follows the dependencies of one dependent that is restarted.
@@ -17,7 +18,7 @@ type Restarts struct {
 	Startup time.Duration
 
 	// settled is the last state other than Unknown, so that Black, Unknown, Up is a recovery.
-	settled  State
+	settled  model.State
 	occasion *Occasion
 }
 
@@ -36,15 +37,15 @@ type Occasion struct {
 
 // Observe takes the state of the dependencies.
 func (r *Restarts) Observe(intent Intent, now time.Time) {
-	if intent.State == Unknown || agree(intent.State, r.settled) {
+	if intent.State == model.Unknown || agree(intent.State, r.settled) {
 		return
 	}
 	r.occasion = &Occasion{Began: now, owed: map[string]map[string]bool{}}
 	recovered := r.Spec.When == config.WhenRecovered && intent.State.Working()
 	switch o := r.occasion; {
-	case r.Spec.When == config.WhenBlack && intent.State == Black:
+	case r.Spec.When == config.WhenBlack && intent.State == model.Black:
 		o.Why = intent.Cause
-	case recovered && r.settled == Black:
+	case recovered && r.settled == model.Black:
 		o.Why, o.until = "what it depends on has recovered", now.Add(r.Spec.Window)
 	case recovered && r.Spec.AtStart != nil && *r.Spec.AtStart:
 		o.Why, o.once = "it was failing when we started, with its dependencies up", true
@@ -59,7 +60,7 @@ func (r *Restarts) Occasion(intent Intent, now time.Time) (o *Occasion, due bool
 	if o = r.occasion; o == nil || !o.until.IsZero() && !now.Before(o.until) {
 		return nil, false
 	}
-	return o, intent.State != Unknown && (!o.once || intent.Bar == "")
+	return o, intent.State != model.Unknown && (!o.once || intent.Bar == "")
 }
 
 // Looked says that all candidates have been judged on an occasion.

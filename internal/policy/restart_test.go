@@ -7,6 +7,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 func TestWhenASilentControllerIsRestarted(t *testing.T) {
@@ -47,7 +48,7 @@ func TestWhenASilentControllerIsRestarted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules := Restarts{Spec: config.Restart{When: config.WhenBlack, Cooldown: time.Minute, Budget: 2, BudgetPeriod: time.Hour}, Startup: time.Minute}
-			intent := Intent{State: Black, Bar: test.cause, Doubt: test.doubt}
+			intent := Intent{State: model.Black, Bar: test.cause, Doubt: test.doubt}
 			rules.Observe(intent, now)
 			occasion, _ := rules.Occasion(intent, now)
 			if got := rules.Judge(occasion, test.candidate, intent, now); got.Restart != (test.bar == "") || !strings.Contains(got.Bar, test.bar) {

@@ -7,25 +7,7 @@
 //	intent.go   what is wanted of each dependent, and what bars it
 //	hold.go, restart.go, bypass.go, zombies.go  the write that this calls for, given how the subject stands
 //	sweep.go    what becomes of changes that the config does not claim, or that `release` asks back
-//
-// The public packages import this one, so it has its own forms of their types.
 package policy
-
-// State is where a probe stands. It has the values of probe.State.
-type State int
-
-// The states.
-const (
-	Unknown State = iota
-	Up
-	Degraded
-	Black
-)
-
-func (s State) String() string { return [...]string{"Unknown", "Up", "Degraded", "Black"}[s] }
-
-// Working reports whether the state is Up or Degraded.
-func (s State) Working() bool { return s == Up || s == Degraded }
 
 // Phase says how far a target's owner lets us go.
 type Phase int

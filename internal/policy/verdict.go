@@ -7,6 +7,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // Path is the latest word on a target's internal path.
@@ -61,7 +62,7 @@ type Streak struct {
 	// Failures and Successes are the lengths of the runs that enter and leave Black.
 	Failures, Successes int
 
-	last   State
+	last   model.State
 	length int
 	// failures has a bit for each result since the verdict was last Black, the latest lowest. It is set if that failed.
 	failures uint16
@@ -77,18 +78,18 @@ func StreakOf(p config.Probe) Streak {
 
 // Observe takes a result, and reports whether it becomes the verdict. One Unknown is enough: acting on an old verdict
 // would be acting blind.
-func (s *Streak) Observe(verdict, result State) bool {
+func (s *Streak) Observe(verdict, result model.State) bool {
 	if !agree(result, s.last) {
 		s.length = 0
 	}
 	s.last = result
 	s.length++
-	if s.failures <<= 1; verdict == Black {
+	if s.failures <<= 1; verdict == model.Black {
 		s.failures = 0
-	} else if result == Black {
+	} else if result == model.Black {
 		s.failures |= 1
 	}
-	return agree(result, verdict) || result == Unknown || result == Black && s.length >= s.Failures || result.Working() && s.length >= s.Successes
+	return agree(result, verdict) || result == model.Unknown || result == model.Black && s.length >= s.Failures || result.Working() && s.length >= s.Successes
 }
 
 // IntermittentOf is how many results [Streak.Intermittent] looks back over.
@@ -102,12 +103,12 @@ func (s *Streak) Intermittent() (failures int, is bool) {
 	return failures, failures >= 3 && runs >= 2
 }
 
-func agree(a, b State) bool { return a == b || a.Working() && b.Working() }
+func agree(a, b model.State) bool { return a == b || a.Working() && b.Working() }
 
 // Verdict is where a probe stands after its gate and its streak.
 type Verdict struct {
 	Probe   *config.Probe
-	State   State
+	State   model.State
 	Message string
 	// Failure is the message of the latest result if that is Black, even before its streak is complete.
 	Failure string
@@ -125,15 +126,15 @@ func (v Verdict) String() string {
 
 // Combine returns the state of a dependency on several probes: Black if any is, Up if all work, and otherwise
 // Unknown. The cause names the probe that decided it.
-func Combine(verdicts []Verdict, dependsOn []string) (state State, cause string) {
-	state = Up
+func Combine(verdicts []Verdict, dependsOn []string) (state model.State, cause string) {
+	state = model.Up
 	for _, v := range verdicts {
 		switch {
 		case !slices.Contains(dependsOn, v.Probe.Name) || v.State.Working():
-		case v.State == Black:
-			return Black, v.String()
-		case state == Up:
-			state, cause = Unknown, v.String()
+		case v.State == model.Black:
+			return model.Black, v.String()
+		case state == model.Up:
+			state, cause = model.Unknown, v.String()
 		}
 	}
 	return state, cause

@@ -4,10 +4,11 @@ import (
 	"testing"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // Tests spell a run of states with one character each.
-var states = map[rune]State{'?': Unknown, 'U': Up, 'D': Degraded, 'B': Black}
+var states = map[rune]model.State{'?': model.Unknown, 'U': model.Up, 'D': model.Degraded, 'B': model.Black}
 
 func TestAVerdictMovesOnlyOnAnUnbrokenRun(t *testing.T) {
 	for _, tc := range []struct{ results, want string }{
@@ -18,7 +19,7 @@ func TestAVerdictMovesOnlyOnAnUnbrokenRun(t *testing.T) {
 		{"UUBB?BBB", "?UUU???B"},
 		{"BBB?BUU", "??B???U"},
 	} {
-		streak, verdict := Streak{Failures: 3, Successes: 2}, Unknown
+		streak, verdict := Streak{Failures: 3, Successes: 2}, model.Unknown
 		for i, result := range tc.results {
 			if streak.Observe(verdict, states[result]) {
 				verdict = states[result]
@@ -31,13 +32,13 @@ func TestAVerdictMovesOnlyOnAnUnbrokenRun(t *testing.T) {
 }
 
 func TestCombine(t *testing.T) {
-	for given, want := range map[string]State{"UU": Up, "UD": Up, "U?": Unknown, "?B": Black, "BU": Black, "UUB": Up} {
+	for given, want := range map[string]model.State{"UU": model.Up, "UD": model.Up, "U?": model.Unknown, "?B": model.Black, "BU": model.Black, "UUB": model.Up} {
 		var verdicts []Verdict
 		for i, state := range given {
 			verdicts = append(verdicts, Verdict{Probe: &config.Probe{Name: string(rune('a' + i))}, State: states[state]})
 		}
 		got, cause := Combine(verdicts, []string{"a", "b"})
-		if got != want || (cause == "") != (want == Up) {
+		if got != want || (cause == "") != (want == model.Up) {
 			t.Errorf("%s: %s because %q, want %s", given, got, cause, want)
 		}
 	}

@@ -1,6 +1,10 @@
 package policy
 
-import "time"
+import (
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+)
 
 // ForeignPatience is how long we must have seen Up before we remove what another instance made.
 // That instance may be looking through another apiserver, and be right.
@@ -12,7 +16,7 @@ const BlindMarkLife = time.Hour
 // MarkIntent is what the probes mean for a target's zombie marks.
 type MarkIntent struct {
 	// State is Black, Up or Unknown.
-	State State
+	State model.State
 	// Since is when it became Up or Unknown.
 	Since time.Time
 	// CauseKnown is set if a new mark would name a cause.
@@ -32,11 +36,11 @@ type Markable struct {
 // MarkStep returns whether an object's mark is to be written, or removed.
 func MarkStep(o Markable, intent MarkIntent, now time.Time) (mark, unmark bool) {
 	switch {
-	case intent.State == Unknown:
+	case intent.State == model.Unknown:
 		return false, o.Ours && now.Sub(intent.Since) >= BlindMarkLife
-	case o.Mine && (o.KeptOff || intent.State == Up), o.Ours && intent.State == Up && now.Sub(intent.Since) >= ForeignPatience:
+	case o.Mine && (o.KeptOff || intent.State == model.Up), o.Ours && intent.State == model.Up && now.Sub(intent.Since) >= ForeignPatience:
 		return false, true
-	case intent.State == Up || o.KeptOff || intent.Bar != "":
+	case intent.State == model.Up || o.KeptOff || intent.Bar != "":
 		return false, false
 	}
 	return !o.Marked || o.Mine && !o.HasCause && intent.CauseKnown, false

@@ -31,7 +31,7 @@ func TestAPanicInARacingRequestMakesItsProbeUnknown(t *testing.T) {
 	kubelets := config.Probe{Name: "kubelets", NodeLeases: &config.NodeLeasesProbe{}}
 	kubelets.Timeout = time.Minute
 	s := NewSet(&targets.Target{
-		Internal: kube.For(&rest.Config{Host: "https://localhost", Transport: buggyTransport{}}),
+		Internal: kube.ConnectTo(&rest.Config{Host: "https://localhost", Transport: buggyTransport{}}),
 		Spec:     config.Target{Probes: []config.Probe{kubelets}},
 	}, Mode{}, func() {})
 

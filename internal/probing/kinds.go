@@ -28,7 +28,6 @@ type Mode struct {
 func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) {
 	spec := t.Spec.Probes[i]
 	conn := t.Cluster(spec.In)
-	cluster := conn.Config()
 	leases := probe.LeaseOptions{OneRound: mode.OneRound, ReadTimeout: spec.Timeout}
 	further := inquiry.Options{Timeout: spec.Timeout, DryRun: mode.DryRun, OneLook: mode.OneRound}
 
@@ -38,24 +37,24 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 	case spec.APIServer != nil:
 		return apiServer(t, conn, mode), spec.Timeout
 	case spec.Discovery != nil:
-		return probe.Discovery(cluster, *spec.Discovery), spec.Timeout
+		return probe.Discovery(conn, *spec.Discovery), spec.Timeout
 	case spec.NodeLeases != nil:
 		known := census.Options{Fleet: t.Spec.Discover != nil}
 		if t.Shoot != nil {
 			known.Nodes, known.CountDead = t.Shoot.EligibleNodes, true
 		}
-		nodes := probe.NodeLeases(cluster, *spec.NodeLeases, leases)
+		nodes := probe.NodeLeases(conn, *spec.NodeLeases, leases)
 		nodes.(census.User).UseCensus(known)
 		return nodes, 2 * spec.Timeout
 	case spec.ControllerLease != nil:
-		own := probe.ControllerLease(cluster, *spec.ControllerLease, leases)
+		own := probe.ControllerLease(conn, *spec.ControllerLease, leases)
 		if !inquires(t) && !policy.RestartsOn(t.Spec, spec) {
 			return own, spec.Timeout
 		}
 		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })
 		return inquiry.Controller(own, conn, *spec.ControllerLease, alone, further), 4*spec.Timeout + inquiry.LongestInquiry
 	case spec.LeaseRenewal != nil:
-		own := probe.LeaseRenewal(cluster, *spec.LeaseRenewal, probe.RenewalOptions{
+		own := probe.LeaseRenewal(conn, *spec.LeaseRenewal, probe.RenewalOptions{
 			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,
 		})
 		if inquires(t) {
@@ -63,18 +62,18 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 		}
 		return own, webhookDeadline
 	case spec.Webhooks != nil:
-		return probe.Webhooks(cluster, *spec.Webhooks, spec.Timeout), webhookDeadline
+		return probe.Webhooks(conn, *spec.Webhooks, spec.Timeout), webhookDeadline
 	case spec.Endpoints != nil:
 		conn = targets.WatchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
-		return probe.Endpoints(conn.Config(), *spec.Endpoints), spec.Timeout
+		return probe.Endpoints(conn, *spec.Endpoints), spec.Timeout
 	case spec.Workloads != nil:
-		return probe.Workloads(cluster, *spec.Workloads), spec.Timeout
+		return probe.Workloads(conn, *spec.Workloads), spec.Timeout
 	case spec.Nodes != nil:
-		return probe.Nodes(cluster, *spec.Nodes), spec.Timeout
+		return probe.Nodes(conn, *spec.Nodes), spec.Timeout
 	case spec.Resources != nil:
-		return probe.Resources(cluster, *spec.Resources), spec.Timeout
+		return probe.Resources(conn, *spec.Resources), spec.Timeout
 	}
-	return probe.Tunnel(cluster, *spec.Tunnel), spec.Timeout
+	return probe.Tunnel(conn, *spec.Tunnel), spec.Timeout
 }
 
 // inquires reports whether a target's probes may look further than their own requests. A fleet cannot afford it.
@@ -84,7 +83,7 @@ func apiServer(t *targets.Target, conn *kube.Connection, mode Mode) probe.Probe 
 	if inquires(t) {
 		return inquiry.APIServer(conn, mode.OneRound)
 	}
-	return probe.APIServer(conn.Config())
+	return probe.APIServer(conn)
 }
 
 // externalPath probes the external path, and warns if that is only the internal one again.

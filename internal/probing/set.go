@@ -75,7 +75,7 @@ func NewSet(t *targets.Target, mode Mode, changed func()) *Set {
 	if t.Internal != nil && inquires(t) {
 		s.internalReadyz = inquiry.Path(t.Internal)
 	} else if t.Internal != nil {
-		s.internalReadyz = probe.APIServer(t.Internal.Config())
+		s.internalReadyz = probe.APIServer(t.Internal)
 	}
 	for i := range t.Spec.Probes {
 		spec := &t.Spec.Probes[i]
@@ -252,7 +252,7 @@ func (s *Set) record(p *probeState, result probe.Result) {
 	}
 	v, before := &p.verdict, p.verdict.State
 	switch {
-	case p.streak.Observe(policy.State(v.State), policy.State(result.State)):
+	case p.streak.Observe(v.State, result.State):
 		v.Result, v.Confirmed, v.Seen = result, time.Now(), true
 	case v.State == probe.Unknown:
 		// The reason for being Unknown no longer holds, and must not stay on show.
@@ -334,7 +334,7 @@ func (s *Set) Snapshot() (verdicts []verdict.Verdict, in policy.Inputs) {
 	for _, p := range s.probes {
 		s.expire(p)
 		v := policy.Verdict{
-			Probe: p.spec, State: policy.State(p.verdict.State), Message: p.verdict.Message,
+			Probe: p.spec, State: p.verdict.State, Message: p.verdict.Message,
 			Margin: p.verdict.Evidence.Margin, SharedCause: p.verdict.Evidence.SharedCause, Doubt: p.verdict.Evidence.Doubt,
 		}
 		if p.latest.State == probe.Black {

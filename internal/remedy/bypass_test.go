@@ -53,7 +53,7 @@ func (d *damaged) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (d *damaged) start(t *testing.T, spec config.Target) *Remedies {
-	r := New(Options{Spec: spec, Instance: "me", Cluster: kube.For(&rest.Config{Host: "http://memory", Transport: d})})
+	r := New(Options{Spec: spec, Instance: "me", Cluster: kube.ConnectTo(&rest.Config{Host: "http://memory", Transport: d})})
 	run(t, r)
 	return r
 }

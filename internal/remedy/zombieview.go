@@ -116,7 +116,7 @@ func (v zombieView) text() string {
 func (v zombieView) edit(o object, instance string, off bool, now time.Time) (edits []condition) {
 	mark, unmark := policy.MarkStep(
 		policy.Markable{Marked: o.marked, HasCause: o.hasCause, Ours: o.owner != "", Mine: o.marked && o.owner == instance, KeptOff: off},
-		policy.MarkIntent{State: policy.State(v.state), Since: v.since, CauseKnown: v.cause != "", Bar: v.withheld}, now)
+		policy.MarkIntent{State: v.state, Since: v.since, CauseKnown: v.cause != "", Bar: v.withheld}, now)
 	switch {
 	case mark:
 		edits = append(edits, newMark(v.text(), instance, now))

@@ -24,7 +24,7 @@ func TestAHostIsFoundOnlyForItsOwnCluster(t *testing.T) {
 		}
 	}
 	find := func(server, ca string) *Host {
-		h, err := findHost(kube.For(&rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(ca)}}), dir)
+		h, err := findHost(kube.ConnectTo(&rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(ca)}}), dir)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -45,7 +45,7 @@ func TestAHostIsFoundOnlyForItsOwnCluster(t *testing.T) {
 	if err := os.Rename(filepath.Join(manifests, "kube-controller-manager.yaml"), filepath.Join(manifests, ".kube-controller-manager.yaml.blackwatch-held")); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := findHost(kube.For(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: []byte("ours")}}), dir); err == nil {
+	if _, err := findHost(kube.ConnectTo(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: []byte("ours")}}), dir); err == nil {
 		t.Error("in mid-hold the host is taken for a worker")
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
@@ -68,7 +69,7 @@ func operator() string {
 
 type release struct {
 	ReleaseOptions
-	override *scaler.Override
+	override *model.Override
 
 	mu   sync.Mutex
 	errs []error
@@ -77,7 +78,7 @@ type release struct {
 func newRelease(opts ReleaseOptions, errs ...error) *release {
 	r := &release{ReleaseOptions: opts, errs: errs}
 	if opts.For > 0 {
-		r.override = &scaler.Override{By: scaler.ByRelease, Until: time.Now().Add(opts.For).UTC().Truncate(time.Millisecond), User: operator()}
+		r.override = &model.Override{By: model.ByRelease, Until: time.Now().Add(opts.For).UTC().Truncate(time.Millisecond), User: operator()}
 	}
 	return r
 }
@@ -161,7 +162,7 @@ func (r *release) target(ctx context.Context, t *targets.Target) {
 	}
 }
 
-func (r *release) subject(ctx context.Context, target string, subject scaler.Subject, override *scaler.Override) {
+func (r *release) subject(ctx context.Context, target string, subject scaler.Subject, override *model.Override) {
 	wasHeld, err := scaler.Release(ctx, subject, override)
 	var parts []string
 	if wasHeld {

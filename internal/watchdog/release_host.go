@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/host"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -101,7 +102,7 @@ func EndOverdueHostHolds(ctx context.Context, h *host.Host, now time.Time) (ende
 		if hold == nil || !policy.Reached(hold.Until, now) {
 			continue
 		}
-		override := cmp.Or(record.Facts.Override, &scaler.Override{By: scaler.ByMaxHold})
+		override := cmp.Or(record.Facts.Override, &model.Override{By: model.ByMaxHold})
 		wasHeld, releaseErr := scaler.Release(ctx, record.Subject, override)
 		if err = errors.Join(err, releaseErr); wasHeld && releaseErr == nil {
 			ended = append(ended, record.Subject)

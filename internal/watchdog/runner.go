@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leasesweep"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/preflight"
 	"github.com/blackwatch-dev/blackwatch/internal/probing"
@@ -23,7 +24,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/schedule"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
-	"github.com/blackwatch-dev/blackwatch/probe"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -83,7 +83,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 		})
 	}
 	r.scaler = scaler.New(holdable, scaler.Options{
-		Signature:     scaler.Hold{Owner: instance, Group: inventory.Group(d.config, t.Spec), Target: t.Name},
+		Signature:     model.Hold{Owner: instance, Group: inventory.Group(d.config, t.Spec), Target: t.Name},
 		DryRun:        d.opts.DryRun,
 		BeforeWrite:   r.decide,
 		BeforeRelease: t.MayWake,
@@ -156,7 +156,7 @@ func (r *runner) decide() {
 		if d.Holdable != nil {
 			orders[d.Name] = inventory.Order(intent)
 		} else {
-			r.restarters[d.Name].Order(restarter.Order{State: probe.State(intent.State), Cause: intent.Cause, Withheld: intent.AnyBar(), Doubt: intent.Doubt})
+			r.restarters[d.Name].Order(restarter.Order{State: intent.State, Cause: intent.Cause, Withheld: intent.AnyBar(), Doubt: intent.Doubt})
 		}
 	}
 	r.scaler.Order(orders)

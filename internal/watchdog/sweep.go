@@ -14,6 +14,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/history"
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
@@ -83,7 +84,7 @@ func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration,
 func (d *Daemon) endOrReport(ctx context.Context, records []inventory.Record) []report.Orphan {
 	orphans := make([]report.Orphan, len(records))
 	loop.Each(records, parallelReleases, func(i int, record inventory.Record) {
-		hold := cmp.Or(record.Facts.Hold, &scaler.Hold{})
+		hold := cmp.Or(record.Facts.Hold, &model.Hold{})
 		orphan := report.Orphan{Subject: record.Subject.String(), Since: hold.Since, Message: describeOrphan(record, hold)}
 		pastItsLimit := record.Held() && policy.IsPastItsLimit(hold.Until, time.Now())
 		item := policy.Item{Complete: true, PastItsLimit: pastItsLimit, DryRun: d.opts.DryRun, Phase: record.Life.Phase}
@@ -100,7 +101,7 @@ func (d *Daemon) endOrReport(ctx context.Context, records []inventory.Record) []
 	return slices.DeleteFunc(orphans, func(o report.Orphan) bool { return o.Subject == "" })
 }
 
-func describeOrphan(record inventory.Record, hold *scaler.Hold) string {
+func describeOrphan(record inventory.Record, hold *model.Hold) string {
 	const uncovered = "it is held, but no dependent in the config covers it; `blackwatch release` puts it back"
 	switch {
 	case record.Facts.Doubt != "":

@@ -19,7 +19,7 @@ func TestLibraryWorksWithZeroValues(t *testing.T) {
 	r.Deployment("restarted", 1)
 	r.Leader("operator")
 	r.webhook()
-	cluster, nodes := r.user.RESTConfig(), r.kubelets(0).Selector
+	cluster, nodes := probe.Connect(r.user.RESTConfig()), r.kubelets(0).Selector
 	for want, p := range map[string]probe.Probe{
 		probe.ReasonNodesRenewing:      probe.NodeLeases(cluster, config.NodeLeasesProbe{NodeSelector: nodes}, probe.LeaseOptions{}),
 		probe.ReasonControllerRenewing: probe.ControllerLease(cluster, config.ControllerLeaseProbe{Namespace: r.Namespace, Name: "operator"}, probe.LeaseOptions{}),

@@ -27,12 +27,12 @@ func TestAnOrdinaryConfigCounts(t *testing.T) {
 	defer server.Close()
 
 	for given, want := range map[string]string{"": "blackwatch", "mine/1.0": "mine/1.0"} {
-		if reply, err := For(&rest.Config{Host: server.URL, UserAgent: given}).Do(t.Context(), Request{}); string(reply.Body) != want {
+		if reply, err := ConnectTo(&rest.Config{Host: server.URL, UserAgent: given}).Do(t.Context(), Request{}); string(reply.Body) != want {
 			t.Errorf("the user agent is %q (%v), want %q", reply.Body, err, want)
 		}
 	}
 
-	impatient := For(&rest.Config{Host: server.URL, Timeout: timeout})
+	impatient := ConnectTo(&rest.Config{Host: server.URL, Timeout: timeout})
 	if _, err := impatient.Do(t.Context(), Request{Path: "/hangs"}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a request that hangs: %v, want a timeout", err)
 	}
@@ -46,7 +46,7 @@ func TestAnOrdinaryConfigCounts(t *testing.T) {
 	}
 
 	// The third request would have to wait an hour, which is no fault of the cluster's.
-	limited := For(&rest.Config{Host: server.URL, QPS: 1.0 / 3600, Burst: 2})
+	limited := ConnectTo(&rest.Config{Host: server.URL, QPS: 1.0 / 3600, Burst: 2})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for i, want := range []error{nil, nil, ErrCredential} {
