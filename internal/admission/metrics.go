@@ -11,7 +11,12 @@ const (
 	failOpenCount = "apiserver_admission_webhook_fail_open_count"
 )
 
-var counterNames = []string{processStart, failOpenCount, "apiserver_admission_webhook_request_total", "apiserver_admission_webhook_rejection_count"}
+var webhookMetrics = []kube.MetricSelector{
+	{Name: processStart},
+	{Name: failOpenCount},
+	{Name: "apiserver_admission_webhook_request_total"},
+	{Name: "apiserver_admission_webhook_rejection_count"},
+}
 
 type counterKey struct {
 	name  string
@@ -29,7 +34,7 @@ type counters struct {
 
 func readCounters(ctx context.Context, conn *kube.Connection) (counters, error) {
 	c := counters{calls: map[counterKey]calls{}}
-	err := conn.Metrics(ctx, counterNames, c.add)
+	err := conn.Metrics(ctx, webhookMetrics, c.add)
 	return c, err
 }
 

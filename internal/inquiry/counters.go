@@ -108,6 +108,18 @@ var series = map[string]func(*counters, kube.Sample){
 	"apiserver_flowcontrol_current_inqueue_requests":  ofLevel(func(l *level, s kube.Sample) { l.queueing += s.Value }),
 }
 
+// selectors leave out what the two largest families say of resources other than Leases.
+func selectors() (all []kube.MetricSelector) {
+	for name := range series {
+		selector := kube.MetricSelector{Name: name}
+		if name == "apiserver_request_total" || name == "etcd_request_duration_seconds_bucket" {
+			selector.Mentioning = `"leases`
+		}
+		all = append(all, selector)
+	}
+	return all
+}
+
 func newCounters() *counters {
 	return &counters{denials: map[denier]float64{}, levels: map[string]level{}}
 }

@@ -2,7 +2,7 @@ package inquiry
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
 	"time"
 
@@ -235,7 +235,7 @@ func (p *renewals) due(r roll) bool {
 	return p.OneLook || p.troubled || p.skipped+1 >= quietLooks || time.Since(p.looked) >= quietTime
 }
 
-// count returns nil if the metrics cannot be had, and reports whether another try might get them.
+// count returns nil if the metrics cannot be had, and reports whether that is for another reason than a missing grant.
 func (p *renewals) count(ctx context.Context) (_ *counters, lost bool) {
 	if !may(ctx, p.conn, readMetrics) {
 		return nil, false
@@ -243,8 +243,8 @@ func (p *renewals) count(ctx context.Context) (_ *counters, lost bool) {
 	ctx, cancel := context.WithTimeout(kube.Urgent(ctx), p.Timeout)
 	defer cancel()
 	c := newCounters()
-	if err := p.conn.Metrics(ctx, slices.Collect(maps.Keys(series)), c.add); err != nil {
-		return nil, kube.Transient(err)
+	if err := p.conn.Metrics(ctx, selectors(), c.add); err != nil {
+		return nil, kube.Transient(err) || errors.Is(err, kube.ErrReplyTooLarge)
 	}
 	return c, false
 }

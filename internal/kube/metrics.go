@@ -4,22 +4,19 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 )
 
 const (
 	// maxMetrics is several times the size of a large cluster's metrics, which are read a line at a time.
 	maxMetrics = 256 << 20
-	// maxSamples bounds what a caller may come to keep.
-	maxSamples = 50_000
-)
-
-var (
-	sampleLine  = regexp.MustCompile(`^\w+(?:\{(.*)\})? (\S+)$`)
-	sampleLabel = regexp.MustCompile(`(\w+)="([^"]{0,253})"`)
+	// maxSelected bounds the lines that are parsed, and so what a caller may come to keep.
+	maxSelected = 8 << 20
 )
 
 // A Sample is one line of the apiserver's metrics.
@@ -29,32 +26,67 @@ type Sample struct {
 	Value  float64
 }
 
-// Metrics calls each with the apiserver's samples of these names.
-func (c *Connection) Metrics(ctx context.Context, names []string, each func(Sample)) error {
+// A MetricSelector selects the samples of one name. A histogram's buckets have the name that ends in _bucket.
+type MetricSelector struct {
+	Name string
+	// Mentioning, if set, must occur in a sample's labels. Some families have a hundred samples for each CRD.
+	Mentioning string
+}
+
+// Metrics calls each with the apiserver's samples that are selected. After an error, those are not all of them.
+func (c *Connection) Metrics(ctx context.Context, selectors []MetricSelector, each func(Sample)) error {
 	stream, err := c.Stream(ctx, Request{Path: "/metrics", Accept: "text/plain"})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = stream.Close() }()
-	// Other samples are skipped unparsed. A general parser would hold tens of megabytes.
-	lines := bufio.NewScanner(io.LimitReader(stream, maxMetrics))
-	for samples := 0; samples < maxSamples && lines.Scan(); {
-		name := lines.Bytes()[:max(bytes.IndexAny(lines.Bytes(), "{ "), 0)]
-		i := slices.IndexFunc(names, func(wanted string) bool { return wanted == string(name) })
-		if i < 0 {
+	return readMetrics(&io.LimitedReader{R: stream, N: maxMetrics}, selectors, each)
+}
+
+// readMetrics gives the parser one selected line at a time. Given the whole reply, it would hold every family in memory.
+func readMetrics(reply *io.LimitedReader, selectors []MetricSelector, each func(Sample)) error {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	lines := bufio.NewScanner(reply)
+	selectedBytes := 0
+	for lines.Scan() && reply.N > 0 {
+		line := lines.Bytes()
+		if !isSelected(line, selectors) {
 			continue
 		}
-		line := sampleLine.FindSubmatch(lines.Bytes())
-		if line == nil {
-			continue
+		if selectedBytes += len(line); selectedBytes > maxSelected {
+			return fmt.Errorf("%w: the metrics that we use are over %d MiB", ErrReplyTooLarge, maxSelected>>20)
 		}
-		sample := Sample{Name: names[i], Labels: map[string]string{}}
-		sample.Value, _ = strconv.ParseFloat(string(line[2]), 64)
-		for _, pair := range sampleLabel.FindAllSubmatch(line[1], -1) {
-			sample.Labels[string(pair[1])] = string(pair[2])
+		if err := parseSample(&parser, line, each); err != nil {
+			return err
 		}
-		each(sample)
-		samples++
+	}
+	if reply.N <= 0 {
+		return fmt.Errorf("%w: the metrics are over %d MiB", ErrReplyTooLarge, maxMetrics>>20)
 	}
 	return lines.Err()
+}
+
+func isSelected(line []byte, selectors []MetricSelector) bool {
+	nameEnd := bytes.IndexAny(line, "{ ")
+	return nameEnd > 0 && slices.ContainsFunc(selectors, func(s MetricSelector) bool {
+		return s.Name == string(line[:nameEnd]) && bytes.Contains(line[nameEnd:], []byte(s.Mentioning))
+	})
+}
+
+func parseSample(parser *expfmt.TextParser, line []byte, each func(Sample)) error {
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(slices.Concat(line, []byte("\n"))))
+	if err != nil {
+		return fmt.Errorf("parse the metrics: %w", err)
+	}
+	for name, family := range families {
+		for _, metric := range family.GetMetric() {
+			// Without its TYPE line every sample is untyped, and a bucket keeps its bound as the label le.
+			sample := Sample{Name: name, Labels: map[string]string{}, Value: metric.GetUntyped().GetValue()}
+			for _, label := range metric.GetLabel() {
+				sample.Labels[label.GetName()] = label.GetValue()
+			}
+			each(sample)
+		}
+	}
+	return nil
 }
