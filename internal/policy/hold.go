@@ -274,7 +274,8 @@ func stepWhileBlack(o Object, cause string, terms Terms, now time.Time) Step {
 func answerChallenge(o Object, terms Terms) Step {
 	me, holders := terms.Holder, o.Stakeholders()
 	beingReleased := o.Held() && o.Override != nil
-	if o.Ignored || beingReleased || !holders.Includes(me.Name) || !me.mustAnswer(holders) {
+	isAsked := holders.Includes(me.Name) && !holders.HasAnswered(me.Name)
+	if o.Ignored || beingReleased || !isAsked {
 		return Step{}
 	}
 	return amended(o, Amend, me.answer(holders), o.HeldUntil)

@@ -22,6 +22,7 @@ func TestAHoldThatOthersMayWant(t *testing.T) {
 		theyAreUp = holders(1, map[string]int{"me": 0})
 		asked     = holders(1, map[string]int{"other": 0})
 		answered  = holders(1, map[string]int{"other": 1})
+		quick     = &model.Holders{Answered: map[string]int{"me": 0}, AnswerSeconds: 1}
 		slow      = &model.Holders{Challenge: 1, Answered: map[string]int{"other": 0}, AnswerSeconds: 30}
 	)
 	for name, tc := range map[string]struct {
@@ -46,7 +47,9 @@ func TestAHoldThatOthersMayWant(t *testing.T) {
 		"we join a hold that we want too":    {holders: theirs, want: model.WantDown, verb: Amend, next: both},
 		"we answer in an outage":             {holders: theyAreUp, want: model.WantDown, verb: Amend, next: holders(1, map[string]int{"me": 1})},
 		"and while we cannot see":            {holders: theyAreUp, want: model.WantNothing, verb: Amend, next: holders(1, map[string]int{"me": 1})},
-		"but join nothing that we can't see": {holders: theirs, want: model.WantNothing},
+		"we say that we have become slower":  {holders: quick, want: model.WantDown, verb: Amend, next: mine},
+		"but not unasked while we can't see": {holders: quick, want: model.WantNothing},
+		"and join nothing that we can't see": {holders: theirs, want: model.WantNothing},
 	} {
 		object := Object{Marked: true, Down: true, HasRecord: true, HeldSince: now, Holders: tc.holders, ChallengeAge: tc.age}
 		terms := Terms{MaxHold: config.Never, Holder: Holder{Name: "me", HasAsked: tc.hasAsked, AnswerTime: answerTime}}
