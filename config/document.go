@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"sort"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -50,8 +49,8 @@ func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node 
 	text = normalize(text)
 	documents, err := splitDocuments(text)
 	if err != nil {
-		line, message := explainSyntax(text, err)
-		found.failLine(fileLine(line), "", "not valid YAML: %s", message)
+		problem := libraryPrefix.ReplaceAllString(err.Error(), "")
+		found.failLine(fileLine(lineOfError(text, err)), "", "not valid YAML: %s; the usual causes are indentation, an open bracket, and a value that needs quotes", clip(problem))
 		return nil
 	}
 	for _, document := range documents {
@@ -145,44 +144,17 @@ func unwrapFiles(wrapper, data *yaml.Node, found *findings) *yaml.Node {
 	})
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+// libraryPrefix is how the YAML library begins an error.
+var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-// explainSyntax returns the line of a syntax error, and its text with the usual mend.
-func explainSyntax(text []byte, err error) (int, string) {
-	match := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	message := clip(match[2])
+// lineOfError returns the last line of the shortest beginning of the text that fails with the same error.
+// The library names no line for some errors, and for bad indentation only the start of the enclosing block.
+func lineOfError(text []byte, syntaxErr error) int {
 	lines := bytes.SplitAfter(text, []byte("\n"))
-
-	// The library names no line for some errors, and for others the start of the enclosing block.
-	// The culprit is the last line of the shortest prefix that fails in the same way.
-	const quickToSearch = 256 << 10
-	inBlock := strings.Contains(message, "expected key") || strings.Contains(message, "expected '-'") || strings.Contains(message, "tab character")
-	if (line == 0 || inBlock) && len(text) < quickToSearch {
-		line = 1 + sort.Search(len(lines), func(i int) bool {
-			_, early := splitDocuments(bytes.Join(lines[:i+1], nil))
-			return early != nil && early.Error() == err.Error()
-		})
-	} else if strings.Contains(message, "expected ','") || strings.Contains(message, "expected node") {
-		line++ // these are counted from zero
-	}
-	line = min(max(line, 1), len(lines))
-
-	culprit := lines[line-1]
-	indent := culprit[:len(culprit)-len(bytes.TrimLeft(culprit, " \t"))]
-	switch {
-	case bytes.Contains(indent, []byte("\t")):
-		return line, message + "; indent with spaces, not tabs"
-	case bytes.HasPrefix(culprit[len(indent):], []byte("```")):
-		return line, "this is a Markdown fence; remove the lines that begin with ```"
-	case strings.Contains(message, "anchor"):
-		return line, message + "; define the anchor above, or quote a value that begins with *"
-	case strings.Contains(message, "UTF-") || strings.Contains(message, "control characters"):
-		return line, message + "; save the file as UTF-8 text"
-	case strings.Contains(message, "expected ','") || strings.Contains(message, "end of stream"):
-		return line, message + "; close the bracket or quote that opens here, and quote values that contain { } [ ] or a comma"
-	}
-	return line, message + `; check the indentation, and quote values that begin with @ * ! { or contain ": "`
+	return 1 + sort.Search(len(lines), func(last int) bool {
+		_, err := splitDocuments(bytes.Join(lines[:last+1], nil))
+		return err != nil && err.Error() == syntaxErr.Error()
+	})
 }
 
 // checkAliases refuses a document that its aliases make endless or huge, without expanding it.
