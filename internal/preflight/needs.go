@@ -87,6 +87,9 @@ func (t *table) watch(n Need) {
 
 // Needs returns every permission that a target uses, but for the dry runs of a webhooks probe, which depend on the
 // cluster's webhooks. The spec is a target's own, or a [targets.Pattern].
+//
+// This is the one place where a probe, a dependent or a remedy declares its needs. The preflight and `rbac` read
+// them, and the tests of package rbac hold the chart and the packaged roles to them.
 func Needs(spec config.Target) []Need {
 	t := &table{spec: spec, who: "discovery", in: config.InManagement}
 	t.discovery()

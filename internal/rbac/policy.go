@@ -18,7 +18,7 @@ const (
 	limitedWrite = "limited-write"
 )
 
-// limitedWrites are all that the verb limitedWrite allows. The policies in deploy have copies.
+// limitedWrites are all that the verb limitedWrite allows. The policies in deploy have copies, which a test compares.
 var limitedWrites = []registrationv1.Variable{
 	// A leader's Lease is held under another name than its own.
 	{Name: "probeLease", Expression: `request.resource.resource == 'leases' && [dyn(object), dyn(oldObject)].all(lease, lease == null ||

@@ -110,7 +110,7 @@ config:
 		want   []string
 	}{
 		"by default it cannot act": {"", []string{
-			": get /metrics", ": list apiservices", ": list certificatesigningrequests", ": list nodes", listsWebhooks,
+			": get /metrics", ": get /readyz/*", ": list apiservices", ": list certificatesigningrequests", ": list nodes", listsWebhooks,
 			"kube-node-lease: get namespaces", "kube-node-lease: list leases", "kube-system: get,list,create,update,delete,limited-write leases",
 			"kube-system: get leases kube-controller-manager,kube-scheduler", "kube-system: list leases",
 		}},

@@ -4,6 +4,8 @@ RBAC rules. Each has one more key, "in": the namespaces where it applies, or ["*
 A rule that is needed to undo a change also has "undoes": the kinds that may be changed, for _upgrade.tpl.
 
 The verbs "limited-write" and "write" mean nothing to RBAC. They tell policy.yaml which real writes are meant.
+
+The needs are declared in internal/preflight/needs.go. `go test ./internal/rbac` names each rule that differs from them.
 */}}
 {{- define "blackwatch.grants" -}}
 {{- $config := include "blackwatch.config" . | fromYaml }}
@@ -77,6 +79,9 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- end -}}
 
 {{- define "blackwatch.grants.controlPlaneProbe" -}}
+{{- if hasKey . "apiserver" }}
+- {in: ["*"], nonResourceURLs: [/readyz/*], verbs: [get]}
+{{- end }}
 {{- if hasKey . "discovery" }}
 - {in: ["*"], apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
 {{- end }}
