@@ -122,7 +122,12 @@ func (r *Restarter) Run(ctx context.Context) {
 			r.events, r.eventsOf = loop.Once{}, o
 		}
 		err := r.pass(ctx, o)
-		return min(max(time.Since(o.Began)/10, fastestPoll), slowestPoll), err
+		pause := time.Since(o.Began) / 10
+		if err != nil {
+			// The actor's back-off grows with each attempt, so it lags when polls are already far apart.
+			pause *= 2
+		}
+		return min(max(pause, fastestPoll), slowestPoll), err
 	})
 	<-ctx.Done()
 	running.Wait()
