@@ -108,14 +108,17 @@ func (c *connection) serve(r *request) reply {
 	case strings.HasPrefix(r.path, "/apis/authorization.k8s.io/"):
 		return success(`{"status":{"allowed":true}}`)
 	case r.resource == "leases":
-		return c.serveLeases(r)
+		answer := c.serveLeases(r)
+		c.cluster.counters.countLeaseRequests(leaseRequest{verb: r.method, code: answer.code, dryRun: r.query.Get("dryRun")}, 1)
+		return answer
 	case r.method != http.MethodGet:
 		c.otherWrites = append(c.otherWrites, r)
 		return success("{}")
 	case r.resource == "readyz", r.resource == "livez", r.resource == "healthz":
 		return success("ok")
 	case r.resource == "metrics":
-		return success("")
+		c.catchUp()
+		return c.cluster.counters.metrics()
 	case r.resource == "version":
 		return success(`{"major":"1","minor":"34","gitVersion":"v1.34.0"}`)
 	case r.path == "/apis/example.com/v1":

@@ -86,7 +86,7 @@ func (s *settings) config(v variant) string {
 	line(s.uses(dbProbe), "  - {name: db, endpoints: {namespace: ns, service: db}}")
 	line(s.Story == kubeletsStory, fmt.Sprintf("  - {name: kubelets, nodeLeases: {gracePeriod: %s}}", s.Grace))
 	line(shoot, "  - {name: kubelets, nodeLeases: {}}")
-	line(s.has(zombies), fmt.Sprintf("  - {name: controller, controllerLease: {name: %s, staleAfter: %s}}", controllerManager, staleAfter))
+	line(s.uses(controllerProbe), fmt.Sprintf("  - {name: controller, controllerLease: {name: %s, staleAfter: %s}}", controllerManager, staleAfter))
 	line(s.has(webhook), "  - {name: renewal, leaseRenewal: {}}")
 
 	line(in(zombies), "  zombies: {dependsOn: [controller], namespaces: [shop]}")

@@ -19,6 +19,9 @@ func draw(seed uint64) scenario {
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := scenario{settings: drawSettings(r), Faults: map[string][]writeFault{}}
 	s.Seed, s.ByField = seed, seed%2 == 0
+	if s.Story == webhookStory && seed%2 == 1 {
+		s.Dependents, s.RollWhen, s.LastOutage = append(s.Dependents, rolled), "Black", true
+	}
 	// Where the deadline of a hold is at stake, most histories leave the faults to the network.
 	if !s.hasKubelets() || oneIn(r, 4) {
 		for _, dependent := range s.Dependents {
@@ -85,8 +88,8 @@ func (s *settings) moves() []move {
 	add(s.hasKubelets(), 4, cutOff, cutOff, cutOff, apiserverAway)
 	add(s.hasKubelets(), 2, retire)
 	add(s.Story == gardenerStory, 3, setPhase, setPhase, setPhase, toggleSlowSeed)
-	add(s.has(webhook), 6, toggleWebhook)
-	add(s.has(zombies), 5, toggleKCM)
+	add(s.has(webhook) || s.restartsController(), 6, toggleWebhook)
+	add(s.uses(controllerProbe), 5, toggleKCM)
 	add(s.Election, 5, freeze)
 	return moves
 }
@@ -113,6 +116,11 @@ func (s *settings) drawSteps(r *rand.Rand) []step {
 			// It flaps faster than a delay is served.
 			down, back := step{Move: toggleDB, Pause: s.Delay + time.Second}, step{Move: toggleDB, Pause: s.Delay * 3 / 4}
 			return []step{down, back, {Move: toggleDB, Pause: time.Second}, back, {Move: toggleDB, Pause: time.Second}, back, {Move: toggleDB, Pause: time.Second}, back}
+		}
+	case toggleWebhook:
+		if s.restartsController() {
+			// It lasts until the controller is silent, and the search for the cause has ended.
+			next.Pause += 2 * staleAfter
 		}
 	case cutOff:
 		return s.drawCutOff(r)

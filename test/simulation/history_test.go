@@ -26,6 +26,9 @@ type history struct {
 	// In upsets some instance was stopped, dead or reloading, and in pauses frozen.
 	hiccups, edits, upsets, pauses []span
 
+	// controllerStops are the renewals that kube-controller-manager did not ask for, and refusedRenewals those it was refused.
+	controllerStops, refusedRenewals []span
+
 	// writes are those to dependents, and otherWrites all the rest but access reviews.
 	writes      []*write
 	otherWrites []*request

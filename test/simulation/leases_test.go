@@ -27,7 +27,7 @@ func (c *connection) serveLeases(r *request) reply {
 	switch old := c.cluster.get("leases", r.namespace, r.name); {
 	case old == nil && r.method != http.MethodPost:
 		return notFound
-	case r.namespace == metav1.NamespaceSystem && c.controller.webhookDead:
+	case r.namespace == metav1.NamespaceSystem && c.controller.webhookDead && !c.webhookSparesUs():
 		return webhookFailure(webhook)
 	case r.method == http.MethodDelete:
 		c.cluster.remove("leases", r.namespace, r.name)

@@ -40,6 +40,8 @@ var checkers = []checker{
 	{"NothingNewInMaintenance", checkMaintenance},
 	{"ASleepingShootIsLeftAlone", checkLifecycle},
 	{"RemediesFollowTheirCause", checkRemedies},
+	{"OnlyAWedgedControllerIsRestarted", checkOnlyWedgedRestarts},
+	{"AWedgedControllerIsRestarted", checkWedgedRestartComes},
 	{"MaxHoldHolds", checkMaxHold},
 	{"RefusedWritesBackOff", checkBackOff},
 	{"ReleaseDoesWhatItSays", checkReleaseCommand},

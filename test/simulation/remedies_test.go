@@ -17,6 +17,7 @@ import (
 const (
 	controllerManager = "kube-controller-manager"
 	controllerRenews  = 2 * time.Second
+	apiserverRenews   = 10 * time.Second
 	configurations    = "validatingwebhookconfigurations"
 	zombieMode        = "ZombieMode"
 )
@@ -54,12 +55,34 @@ func (w *world) renewControllerLease() {
 		return
 	}
 	latest := c.next + (now() - c.next).Truncate(controllerRenews)
+	due, renewals := span{c.next, latest}, 1+int((latest-c.next)/controllerRenews)
 	c.next = latest + controllerRenews
-	if !c.stopped && (!c.webhookDead || w.bypassed.current()) {
+	switch {
+	case c.stopped:
+		w.controllerStops = append(w.controllerStops, due)
+	case c.webhookDead && !w.bypassed.current():
+		w.refusedRenewals = append(w.refusedRenewals, due)
+		w.main.counters.countLeaseRequests(leaseRequest{verb: http.MethodPut, code: http.StatusInternalServerError}, renewals)
+	default:
 		c.renewed = latest
 		w.main.put("leases", newLease(metav1.NamespaceSystem, controllerManager, latest))
+		w.main.counters.countLeaseRequests(leaseRequest{verb: http.MethodPut, code: http.StatusOK}, renewals)
 	}
+	w.renewIdentityLease(latest.Truncate(apiserverRenews))
 }
+
+// renewIdentityLease shows that there is one apiserver. The webhook does not match its Lease.
+func (w *world) renewIdentityLease(at time.Duration) {
+	lease := newLease(metav1.NamespaceSystem, "apiserver-a", at)
+	lease.Labels = map[string]string{"apiserver.kubernetes.io/identity": "kube-apiserver"}
+	w.main.put("leases", lease)
+}
+
+// restartsController reports whether the Deployment that is restarted stands for kube-controller-manager.
+func (s *settings) restartsController() bool { return s.Story == webhookStory && s.has(rolled) }
+
+// webhookSparesUs reports whether the webhook matches only the controller's renewals, so that ours and our dry runs pass.
+func (s *settings) webhookSparesUs() bool { return s.restartsController() && !s.has(webhook) }
 
 func isMark(c appsv1.DeploymentCondition) bool { return c.Type == zombieMode }
 

@@ -90,6 +90,8 @@ func (s *settings) hasKubelets() bool { return s.Cause == kubeletsProbe }
 
 func (s *settings) dependsOn(dependent string) []string {
 	switch {
+	case dependent == rolled && s.restartsController():
+		return []string{controllerProbe}
 	case dependent == rolled, dependent == pods:
 		return []string{dbProbe}
 	case dependent == second && s.BothProbes:

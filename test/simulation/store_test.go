@@ -21,6 +21,8 @@ type cluster struct {
 	// events has every version of every object, for watches.
 	events  []*object
 	version int
+
+	counters counters
 }
 
 // An object is one version of a stored object. It is encoded once, when it is first read.
