@@ -2,18 +2,16 @@ package probe
 
 import (
 	"context"
-	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
-	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
@@ -25,37 +23,22 @@ import (
 // them, every five minutes.
 func NodeLeases(cluster *kube.Connection, spec config.NodeLeasesProbe, opts LeaseOptions) Excuser {
 	spec = spec.WithDefaults()
-	p := &nodeLeases{conn: cluster, spec: spec, opts: opts}
-	p.quorum = policy.Quorum{
-		GracePeriod: spec.GracePeriod, FailureFraction: spec.FailureFraction, MinNodes: spec.MinNodes,
-		Selective: spec.NodeSelector != "", RequireAlive: spec.RequireAlive, WaitForReady: spec.WaitForReady,
-	}
-	p.tracker = leaseage.Tracker{Threshold: p.quorum.Threshold(), GracePeriod: spec.GracePeriod, OneRead: opts.OneRound}
-	if opts.OneRound {
-		p.quorum.Record(time.Now(), model.Up) // no later round would settle a doubt
-	} else {
-		p.quorum.Unsettle(time.Now()) // we may be starting in the middle of a recovery
-	}
-	return p
+	monitor := policy.NewNodeMonitor(spec, policy.NodeMonitorOptions{OneRound: opts.OneRound, CountDead: opts.Census.CountDead}, time.Now())
+	return &nodeLeases{conn: cluster, spec: spec, opts: opts, monitor: monitor}
 }
 
+// nodeLeases judges nothing. It makes the reads that its monitor asks for, and words the verdict.
 type nodeLeases struct {
-	silence
-	conn   *kube.Connection
-	spec   config.NodeLeasesProbe
-	opts   LeaseOptions
-	census census.Options
-	quorum policy.Quorum
+	excuse
+	conn    *kube.Connection
+	spec    config.NodeLeasesProbe
+	opts    LeaseOptions
+	monitor *policy.NodeMonitor
 
-	list    nodeList
-	enquiry enquiry
-	// holdDue is when the next look is expected to turn Black, and zero if it is not.
-	holdDue time.Time
-
-	// storageRefused is set from a write that storage refused until a list shows that it has taken one.
-	// stuckAt is the resource version of the first list in between.
+	// storageRefused is set until the monitor has been told.
 	storageRefused atomic.Bool
-	stuckAt        string
+	// askErr is why some node could not be asked, the last time that any was to be.
+	askErr error
 }
 
 // StorageRefused says that the cluster's storage takes no writes, so that kubelets cannot renew although reads work.
@@ -63,137 +46,77 @@ type nodeLeases struct {
 func (p *nodeLeases) StorageRefused() { p.storageRefused.Store(true) }
 
 func (p *nodeLeases) Probe(ctx context.Context) Result {
-	began := time.Now()
-	result := p.look(ctx)
-	p.quorum.Record(began, result.State)
-	return result
-}
-
-// A reading is the Leases at one moment.
-type reading struct {
-	ages map[string]leaseage.Age
-	at   time.Time
-	late sets.Set[string]
-	// all counts every Lease, whether or not its node does.
-	all policy.Tally
-	// next is the earliest that a Lease which is not late can be silent.
-	next time.Time
-}
-
-func (p *nodeLeases) look(ctx context.Context) Result {
-	finishRecount := p.startRecount(ctx)
-	ages, now, err := p.readLeases(ctx)
-	finishRecount()
-	if err != nil {
-		result := p.readFailed(now, err, "list leases in "+corev1.NamespaceNodeLease)
-		if time.Since(p.tracker.BlindSince()) >= p.spec.GracePeriod/4 {
-			p.quorum.Unsettle(time.Now())
+	var listErr error
+	step := p.monitor.Begin(time.Now())
+	for {
+		var read policy.NodeReadings
+		switch step.Action {
+		case policy.ListLeases:
+			read, listErr = p.listLeasesAndRecount(ctx, step)
+		case policy.ListNodes:
+			read.Nodes, listErr = p.listNodesInTurn(ctx, step)
+		case policy.Diagnose:
+			read = p.diagnose(ctx, step)
+		case policy.GiveVerdict:
+			return p.describe(ctx, step.Verdict, listErr)
 		}
-		return result
+		read.Backlog, read.Jitter = queue.Full(ctx, queue.Recounting), rand.Float64()
+		step = p.monitor.Step(read, time.Now())
 	}
-
-	r := reading{ages: ages, at: now, late: sets.New[string](), all: p.quorum.Count(ages, now), next: now.Add(p.tracker.Threshold)}
-	for name, age := range ages {
-		if p.quorum.Late(age, now) {
-			r.late.Insert(name)
-		} else {
-			r.next = earliest(r.next, age.SilentAt)
-		}
-	}
-	result := p.judge(ctx, r)
-	result.Warnings = append(result.Warnings, steppedBack(ages)...)
-	return result
 }
 
-func (p *nodeLeases) judge(ctx context.Context, r reading) Result {
-	p.holdDue = time.Time{}
-	recovering := p.quorum.Recovering(r.at)
-	allWell := len(r.late) == 0 && !r.all.TooFew && !p.quorum.Overdue(r.all.Crossing, r.at) && !recovering
-	if allWell && p.spec.NodeSelector == "" && p.spec.GroupBy == "" {
-		p.quorum.Forget()
-		p.list = nodeList{}
-		return allRenewing(r, r.all.Crossing.LookAt)
+func (p *nodeLeases) listLeasesAndRecount(ctx context.Context, step policy.NodeStep) (read policy.NodeReadings, err error) {
+	if step.ListLeases.RecountWithin == 0 {
+		read.Leases, err = p.listLeases(ctx, step)
+		return read, err
 	}
-
-	j := p.quorum.Judge(r.ages, r.at)
-	if p.listIsStale(ctx, r, j) {
-		err := p.listNodes(ctx, r)
-		if err != nil && !allWell {
-			result := couldNotLook(err, "list nodes")
-			if kube.Transient(err) {
-				result.Next = p.soon()
-			}
-			return result
-		} else if err != nil {
-			// The nodes that count could be the very ones whose Leases are oldest.
-			return allRenewing(r, r.at.Add(p.tracker.Threshold/3))
-		}
-		j = p.quorum.Judge(r.ages, r.at)
-	}
-	if p.enquire(ctx, j) {
-		j = p.quorum.Judge(r.ages, r.at)
-	}
-	if recovering && j.State.Working() {
-		p.quorum.Settle()
-	}
-	if !j.Alarm.IsZero() && j.State != model.Black {
-		p.holdDue = j.LookAt
-	}
-	result := p.describe(ctx, j)
-	if j.Alarm.IsZero() {
-		result.Next = earliest(result.Next, r.next)
-	}
-	return result
+	finishRecount := p.startRecount(ctx, step.ListLeases)
+	read.Leases, err = p.listLeases(ctx, step)
+	read.Nodes, read.Requests = finishRecount()
+	return read, err
 }
 
-func allRenewing(r reading, lookAt time.Time) Result {
-	message := fmt.Sprintf("all %d node Leases are being renewed", len(r.ages))
-	result := Result{State: Up, Reason: ReasonNodesRenewing, Message: message, Next: earliest(r.next, lookAt)}
-	result.Evidence.Margin = margin(r.all, "")
-	return result
-}
-
-// readLeases returns when the read was sent, also if it fails.
-func (p *nodeLeases) readLeases(ctx context.Context) (ages map[string]leaseage.Age, sent time.Time, err error) {
-	ctx, done := p.turnToRead(ctx)
+func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (*policy.LeaseList, error) {
+	ctx, done := turnToListLeases(ctx, step)
 	defer done()
 	ctx, cancel := p.readContext(ctx)
 	defer cancel()
-	sent = time.Now()
-	stamps, list, err := census.Stamps(ctx, p.reader(p.conn), p.tracker.Len())
+	sent := time.Now()
+	stamps, list, err := census.Stamps(ctx, leaseReader(p.conn, step.ListLeases.LongBlind), step.ListLeases.Expected)
 	if err != nil {
-		return nil, sent, err
+		return &policy.LeaseList{Read: leaseage.Read{Sent: sent}, Failure: readFailure(err)}, err
 	}
-	if p.storageRefused.Load() {
-		p.tracker.Excuse(list.First.Received)
-		if p.stuckAt == "" {
-			p.stuckAt = list.ResourceVersion
-		} else if p.stuckAt != list.ResourceVersion {
-			p.stuckAt = ""
-			p.storageRefused.Store(false)
-		}
-	}
-	return p.observe(list.First, stamps), list.First.Sent, nil
+	return &policy.LeaseList{
+		Read:            leaseRead(list.First, stamps),
+		ResourceVersion: list.ResourceVersion,
+		ExcusedBefore:   p.excusedBefore(),
+		StorageRefused:  p.storageRefused.Swap(false),
+	}, nil
 }
 
-func (p *nodeLeases) turnToRead(ctx context.Context) (_ context.Context, done func()) {
+func turnToListLeases(ctx context.Context, step policy.NodeStep) (_ context.Context, done func()) {
 	switch {
-	case !p.mayLeadToHold():
+	case !step.MayLeadToHold:
 		return queue.Turn(ctx, queue.Polling)
-	case !p.tracker.BlindSince().IsZero():
+	case step.ListLeases.AfterFailure:
 		// Time in line would pass for an outage of the apiserver, which starts the threshold afresh.
 		return ctx, func() {}
 	}
 	return queue.Turn(ctx, queue.Deciding)
 }
 
-// mayLeadToHold is false once the hold is decided, and while the apiserver is so plainly away that the threshold will
-// start afresh. The probe's requests then yield to those of other targets.
-func (p *nodeLeases) mayLeadToHold() bool { return p.quorum.Last() != model.Black && !p.longBlind() }
-
 func (p *nodeLeases) readContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	if p.opts.ReadTimeout == 0 {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, p.opts.ReadTimeout)
+}
+
+// readFailure returns nil if there is no error.
+func readFailure(err error) *policy.ReadFailure {
+	if err == nil {
+		return nil
+	}
+	_, onlyUs := turnedAway(err, "")
+	return &policy.ReadFailure{Transient: kube.Transient(err), Throttled: apierrors.IsTooManyRequests(err), OnlyUs: onlyUs}
 }

@@ -84,9 +84,7 @@ func (c *zonedCluster) until(ctx context.Context, state State, spec config.NodeL
 
 func (c *zonedCluster) probe(spec config.NodeLeasesProbe, opts census.Options) Probe {
 	spec.GracePeriod, spec.FailureFraction, spec.MinNodes = grace, 0.6, 2
-	p := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: c}), spec, LeaseOptions{ReadTimeout: 10 * time.Second})
-	p.(census.User).UseCensus(opts)
-	return p
+	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: c}), spec, LeaseOptions{ReadTimeout: 10 * time.Second, Census: opts})
 }
 
 // runUntil runs a probe as the daemon does, until it is in the given state or some minutes have passed.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
@@ -17,9 +16,35 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
-func (p *nodeLeases) describe(ctx context.Context, j policy.Judgement) Result {
-	result := Result{State: State(j.State), Next: j.LookAt}
-	silent := sets.List(sets.New(j.Stale...).Insert(j.Tally.Silent...))
+// describe words a verdict. The error is that of the look's last list.
+func (p *nodeLeases) describe(ctx context.Context, v policy.NodeVerdict, listErr error) Result {
+	var result Result
+	switch v.Cause {
+	case policy.LeasesUnread:
+		result = couldNotLook(listErr, "list leases in "+corev1.NamespaceNodeLease)
+	case policy.NodesUnread:
+		result = couldNotLook(listErr, "list nodes")
+	case policy.AllLeasesRenewed:
+		result = Result{Reason: ReasonNodesRenewing, Message: fmt.Sprintf("all %d node Leases are being renewed", v.Tally.Nodes)}
+		result.Evidence.Margin = margin(v.Tally, "")
+	default:
+		result = p.describeNodes(ctx, v)
+	}
+	result.State, result.Next = v.State, v.Next
+	if len(v.SteppedBack) > 0 {
+		result.Warnings = append(result.Warnings,
+			"clocks have stepped back, so kube-controller-manager ignores these nodes' renewals until they catch up or it is restarted: "+evidence.List(v.SteppedBack, 10))
+	}
+	return result
+}
+
+func (p *nodeLeases) describeNodes(ctx context.Context, v policy.NodeVerdict) (result Result) {
+	j, silent := v.Judgement, make([]string, 0, len(v.Silent))
+	for _, node := range v.Silent {
+		if node.Standing.Counts() {
+			silent = append(silent, node.Name)
+		}
+	}
 	if j.Nodes > 0 {
 		result.SilentFraction = float64(len(silent)) / float64(j.Nodes)
 	}
@@ -39,7 +64,6 @@ func (p *nodeLeases) describe(ctx context.Context, j policy.Judgement) Result {
 		if len(silent) > 0 {
 			result.Message = p.outage(j, silent) + "; " + result.Message
 		}
-		result.Next = earliest(result.Next, time.Now().Add(p.tracker.Threshold*2/3))
 	case policy.NoneSelected:
 		result.Reason, result.Message = ReasonNoNodesSelected, fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector)
 		result.Evidence.Faults = []evidence.Fault{{
@@ -47,7 +71,7 @@ func (p *nodeLeases) describe(ctx context.Context, j policy.Judgement) Result {
 			Consequence: "this probe watches nothing", Look: evidence.Kubectl("get", "nodes", "--show-labels"),
 		}}
 	case policy.LeasesMissing:
-		result.Reason, result.Next = ReasonNodeLeasesMissing, time.Now().Add(p.tracker.Threshold/2)
+		result.Reason = ReasonNodeLeasesMissing
 		result.Message = fmt.Sprintf("%d of %d nodes have no Lease in %s", len(j.Leaseless), j.Nodes+len(j.Leaseless), corev1.NamespaceNodeLease)
 		if p.leaseNamespaceEnding(ctx) {
 			result.Message += ", which is Terminating"
@@ -61,25 +85,25 @@ func (p *nodeLeases) describe(ctx context.Context, j policy.Judgement) Result {
 			len(j.Overdue), j.Nodes, firstFew(j.Applying))
 	case policy.NoSignOfLife:
 		result.Reason, result.Message = ReasonNodesNotAnswering, p.outage(j, silent)
-		result.Next = earliest(result.Next, time.Now().Add(p.tracker.Threshold/3))
 	case policy.Unasked:
-		result.Reason, result.Message, result.Next = ReasonNodesNotAsked, p.outage(j, silent), p.soon()
+		result.Reason, result.Message = ReasonNodesNotAsked, p.outage(j, silent)
 	case policy.CutOff:
-		result.Reason, result.Message, result.Next = ReasonNodesSilent, p.outage(j, silent), p.soon()
+		result.Reason, result.Message = ReasonNodesSilent, p.outage(j, silent)
 		result.SilentSince = j.Tally.Crossing.Renewed
-		if !p.enquiry.seesRequests && time.Since(result.SilentSince) > 2*p.spec.GracePeriod {
+		if !v.SeesRequests && time.Since(result.SilentSince) > 2*p.spec.GracePeriod {
 			result.Message += "; we may not list certificatesigningrequests: if kubelets are waiting for a certificate, release kube-controller-manager, which signs it"
 		}
 	case policy.AwaitingRenewal:
 		t := j.Tally
-		result.Reason, result.Next = ReasonAwaitingRenewal, earliest(p.soon(), j.LookAt)
+		result.Reason = ReasonAwaitingRenewal
 		result.Message = fmt.Sprintf("waiting to see whether %d of %d nodes%s renew their Lease", len(t.Silent)+t.Doubtful+t.Fading, t.Nodes, p.inGroup(j))
-		if p.storageRefused.Load() {
+		if v.StorageRefuses {
 			result.Message = "kubelets cannot renew their Leases while storage refuses writes"
 		}
 	case policy.AwaitingReady:
-		result.Reason, result.Next = ReasonAwaitingReady, earliest(j.LookAt, time.Now().Add(p.tracker.Threshold/6))
+		result.Reason = ReasonAwaitingReady
 		result.Message = fmt.Sprintf("waiting up to %s for %d of %d nodes to be Ready: %s", p.spec.WaitForReady, len(j.Unready), j.Nodes, firstFew(j.Unready))
+	default:
 	}
 	if j.Cause == policy.Renewing || j.Cause == policy.PartlySilent {
 		result.Evidence.Margin = margin(j.Tally, p.inGroup(j))
@@ -120,7 +144,7 @@ func (p *nodeLeases) outage(j policy.Judgement, silent []string) string {
 	if j.Group != "" {
 		silent, of = j.Tally.Silent, j.Tally.Nodes
 	}
-	text := fmt.Sprintf("%d of %d nodes%s have not renewed their Lease for over %s", len(silent), of, p.inGroup(j), p.tracker.Threshold)
+	text := fmt.Sprintf("%d of %d nodes%s have not renewed their Lease for over %s", len(silent), of, p.inGroup(j), p.monitor.Threshold())
 	if j.State == model.Black && j.Tally.Crossing.Standing != leaseage.Silent {
 		text += fmt.Sprintf(", and %d more nearly as long", j.Tally.Fading)
 	}
@@ -136,27 +160,12 @@ func (p *nodeLeases) outage(j policy.Judgement, silent []string) string {
 		text += fmt.Sprintf("; %d of %[1]d silent nodes refuse a connection: their kubelets are not running", a.Asked)
 	case a.Asked > 0:
 		text += fmt.Sprintf("; %d of %d silent nodes do not answer: they are dead, or out of reach from here too", a.Asked-a.Alive, a.Asked)
-	case p.spec.AskNodes != "" && p.enquiry.askErr != nil:
-		why := kube.Describe(p.enquiry.askErr)
-		if ours, ok := turnedAway(p.enquiry.askErr, census.NodeProxy.String()); ok {
+	case p.spec.AskNodes != "" && p.askErr != nil:
+		why := kube.Describe(p.askErr)
+		if ours, ok := turnedAway(p.askErr, census.NodeProxy.String()); ok {
 			why = ours.Message
 		}
 		text += "; they could not be asked: " + why
 	}
 	return text
-}
-
-// steppedBack warns of kubelets whose renewals kube-controller-manager ignores: it takes only a later renewTime as one.
-func steppedBack(ages map[string]leaseage.Age) []string {
-	var names []string
-	for name, age := range ages {
-		if age.SteppedBack {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	slices.Sort(names)
-	return []string{"clocks have stepped back, so kube-controller-manager ignores these nodes' renewals until they catch up or it is restarted: " + evidence.List(names, 10)}
 }

@@ -17,7 +17,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 const renewalPeriod = 10 * time.Second
@@ -59,14 +61,13 @@ func (all kubelets) RoundTrip(*http.Request) (*http.Response, error) {
 
 func (all kubelets) probe(grace time.Duration) Probe {
 	spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
-	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: all}), spec, LeaseOptions{
-		EligibleNodes: func(context.Context, string) (names []string, _ error) {
-			for _, k := range all {
-				names = append(names, k.name)
-			}
-			return names, nil
-		},
-	})
+	list := func(context.Context, census.Query) (nodes []policy.Node, _ error) {
+		for _, k := range all {
+			nodes = append(nodes, policy.Node{Name: k.name})
+		}
+		return nodes, nil
+	}
+	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: all}), spec, LeaseOptions{Census: census.Options{Nodes: list}})
 }
 
 // playOutage returns the changes between Up, which stands for Degraded too, and Black. Each span is a kubelet's last renewal and its return,

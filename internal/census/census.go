@@ -39,9 +39,6 @@ type Options struct {
 	CountDead bool
 }
 
-// A User is a probe that takes Options, before its first look. They are thus no part of package probe's API.
-type User interface{ UseCensus(Options) }
-
 // Query has a label selector, and the label that names a node's group. Either may be empty.
 type Query struct{ Selector, GroupBy string }
 

@@ -28,8 +28,8 @@ type heard struct {
 	at     time.Time
 }
 
-// SetNodes takes a list of the nodes that the probe selects, and when it was asked for.
-func (q *Quorum) SetNodes(nodes []Node, at time.Time) {
+// setNodes takes a list of the nodes that the probe selects, and when it was asked for.
+func (q *Quorum) setNodes(nodes []Node, at time.Time) {
 	before := q.nodes
 	q.nodes = make(map[string]Node, len(nodes))
 	for _, n := range nodes {
@@ -45,11 +45,11 @@ func (q *Quorum) SetNodes(nodes []Node, at time.Time) {
 	maps.DeleteFunc(q.heard, func(name string, _ heard) bool { return q.nodes[name].Name == "" })
 }
 
-// SetRequests takes the kubelets' signing requests, by the name of the node.
-func (q *Quorum) SetRequests(requests map[string]SigningRequest) { q.requests = requests }
+// setRequests takes the kubelets' signing requests, by the name of the node.
+func (q *Quorum) setRequests(requests map[string]SigningRequest) { q.requests = requests }
 
-// Hear takes a node's answer. Proof of life outlasts a few rounds with none, so that a lost packet ends no hold.
-func (q *Quorum) Hear(name string, answer Answer, at time.Time) {
+// hear takes a node's answer. Proof of life outlasts a few rounds with none, so that a lost packet ends no hold.
+func (q *Quorum) hear(name string, answer Answer, at time.Time) {
 	last := q.heard[name]
 	if answer == NotAsked || answer != Answered && last.answer == Answered && at.Sub(last.at) < q.GracePeriod*5/4 {
 		return
@@ -60,20 +60,20 @@ func (q *Quorum) Hear(name string, answer Answer, at time.Time) {
 	q.heard[name] = heard{answer, at}
 }
 
-// Forget drops the census.
-func (q *Quorum) Forget() { q.census = census{} }
+// forget drops the census.
+func (q *Quorum) forget() { q.census = census{} }
 
-// A standing is whether a node counts, or why not.
-type standing int
+// An eligibility is whether a node counts, or why not.
+type eligibility int
 
 const (
-	counts standing = iota
+	counts eligibility = iota
 	departing
 	dead
 	leaseless
 )
 
-func (q *Quorum) standingOf(n Node, age leaseage.Age, leased bool, now time.Time) standing {
+func (q *Quorum) eligibilityOf(n Node, age leaseage.Age, leased bool, now time.Time) eligibility {
 	switch {
 	case n.Off:
 		return departing
@@ -102,30 +102,36 @@ func (q *Quorum) applying(name string, renewed, now time.Time) bool {
 	return r.Settled.After(renewed) && now.Sub(r.Settled) < 2*q.GracePeriod
 }
 
-// Asking drops what was heard of other nodes than these, but for recent proof of life. The sample shifts as nodes fall
-// silent, and old answers would outvote the new.
-func (q *Quorum) Asking(nodes []Node, now time.Time) {
+// forgetOthers drops what was heard of other nodes than those just asked, but for recent proof of life.
+// The sample shifts as nodes fall silent, and old answers would outvote the new.
+func (q *Quorum) forgetOthers(replies []NodeReply, now time.Time) {
 	maps.DeleteFunc(q.heard, func(name string, h heard) bool {
-		asked := slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == name })
+		asked := slices.ContainsFunc(replies, func(r NodeReply) bool { return r.Node == name })
 		return !asked && (h.answer != Answered || now.Sub(h.at) >= q.GracePeriod*5/4)
 	})
+}
+
+// answerSince returns what came of asking a node since a given renewal.
+func (q *Quorum) answerSince(name string, renewed time.Time) Answer {
+	if h := q.heard[name]; h.at.After(renewed) {
+		return h.answer
+	}
+	return NotAsked
 }
 
 // answers counts what the named nodes have said since they last renewed.
 func (q *Quorum) answers(names []string, ages map[string]leaseage.Age) (a Answers) {
 	for _, name := range names {
-		h := q.heard[name]
-		if !h.at.After(ages[name].Renewed) {
+		switch q.answerSince(name, ages[name].Renewed) {
+		case NotAsked:
 			continue
-		}
-		a.Asked++
-		switch h.answer {
 		case Answered:
 			a.Alive++
 		case Refused:
 			a.Refused++
-		case NotAsked, Unanswered:
+		case Unanswered:
 		}
+		a.Asked++
 	}
 	return a
 }

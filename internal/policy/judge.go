@@ -26,6 +26,11 @@ const (
 	AwaitingReady                // Unknown
 	Unasked                      // Unknown: it is Black if the nodes answer, but they could not be asked
 	LeasesMissing                // Unknown
+
+	// These need no list of the nodes.
+	AllLeasesRenewed // Up
+	LeasesUnread     // Unknown
+	NodesUnread      // Unknown
 )
 
 // A Judgement is the verdict on the nodes at one read of their Leases. Its lists are sorted.
@@ -55,11 +60,11 @@ type Judgement struct {
 	LookAt time.Time
 }
 
-// Judge applies every rule about nodes to the latest census, and to the Leases as they were read at now.
-func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
+// judge applies every rule about nodes to the latest census, and to the Leases as they were read at now.
+func (q *Quorum) judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 	j := Judgement{LookAt: now.Add(q.Threshold())}
 	counted := q.sort(&j, ages, now)
-	whole := q.Count(counted, now)
+	whole := q.count(counted, now)
 	for name := range q.requests {
 		switch _, leased := ages[name]; {
 		case leased && q.nodes[name].Name == "":
@@ -80,13 +85,13 @@ func (q *Quorum) Judge(ages map[string]leaseage.Age, now time.Time) Judgement {
 
 	switch {
 	case j.State == model.Black || j.State == model.Unknown:
-		q.Unsettle(now)
+		q.unsettle(now)
 	case len(q.nodes) == 0 && q.Selective:
 		j.State, j.Cause = model.Degraded, NoneSelected
 	case len(j.Leaseless) > 0 && (j.Nodes == 0 || whole.TooFew && j.Nodes+len(j.Leaseless) >= q.MinNodes):
 		j.State, j.Cause = model.Unknown, LeasesMissing
 	// Nodes that are dead, or wait for their signer, get no better by our waiting.
-	case q.Recovering(now) && len(j.Unready) > 0 && j.Cause != Rejoining && j.Cause != NoSignOfLife:
+	case q.recovering(now) && len(j.Unready) > 0 && j.Cause != Rejoining && j.Cause != NoSignOfLife:
 		j.State, j.Cause = model.Unknown, AwaitingReady
 	}
 	return j
@@ -98,7 +103,7 @@ func (q *Quorum) sort(j *Judgement, ages map[string]leaseage.Age, now time.Time)
 	for _, name := range slices.Sorted(maps.Keys(q.nodes)) {
 		n := q.nodes[name]
 		age, leased := ages[name]
-		switch q.standingOf(n, age, leased, now) {
+		switch q.eligibilityOf(n, age, leased, now) {
 		case departing:
 			j.Departing = append(j.Departing, name)
 		case dead:
@@ -107,7 +112,7 @@ func (q *Quorum) sort(j *Judgement, ages map[string]leaseage.Age, now time.Time)
 			j.Leaseless = append(j.Leaseless, name)
 		case counts:
 			counted[name] = age
-			overdue := q.Overdue(age, now)
+			overdue := q.overdue(age, now)
 			if overdue {
 				j.Overdue = append(j.Overdue, name)
 			}
@@ -147,8 +152,8 @@ var gravity = map[model.State]int{model.Up: 0, model.Degraded: 1, model.Unknown:
 
 // judgeGroup must be called for all the nodes, whose name is empty, before any other group.
 func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.Age, now time.Time) {
-	plain := q.Count(ages, now)
-	alarming := !plain.TooFew && q.Overdue(plain.Crossing, now)
+	plain := q.count(ages, now)
+	alarming := !plain.TooFew && q.overdue(plain.Crossing, now)
 	if alarm := plain.Crossing.Renewed.Add(q.overdueAfter()); alarming && alarm.After(j.Alarm) {
 		j.Alarm = alarm
 	}
@@ -162,14 +167,14 @@ func (q *Quorum) judgeGroup(j *Judgement, name string, ages map[string]leaseage.
 				ages[node] = leaseage.Age{Standing: leaseage.Alive, Renewed: now, SilentAt: now.Add(q.Threshold()), LookAt: now.Add(q.Threshold() / 2)}
 			}
 		}
-		tally = q.Count(ages, now)
+		tally = q.count(ages, now)
 	}
 	if !tally.TooFew && tally.State != model.Black {
 		j.lookBy(tally.Crossing.LookAt)
 	}
 	var overdue []string
 	for node, age := range ages {
-		if q.Overdue(age, now) {
+		if q.overdue(age, now) {
 			overdue = append(overdue, node)
 		}
 	}
@@ -236,11 +241,11 @@ func (j *Judgement) lookBy(at time.Time) {
 	}
 }
 
-// Unsettle says that the nodes may have been marked NotReady up to now.
-func (q *Quorum) Unsettle(now time.Time) { q.unsettledAt = now }
+// unsettle says that the nodes may have been marked NotReady up to now.
+func (q *Quorum) unsettle(now time.Time) { q.unsettledAt = now }
 
-// Settle says that a list made since then showed every node Ready.
-func (q *Quorum) Settle() { q.unsettledAt = time.Time{} }
+// settle says that a list made since then showed every node Ready.
+func (q *Quorum) settle() { q.unsettledAt = time.Time{} }
 
-// Recovering reports whether a release still waits for the nodes to be Ready.
-func (q *Quorum) Recovering(now time.Time) bool { return now.Before(q.unsettledAt.Add(q.WaitForReady)) }
+// recovering reports whether a release still waits for the nodes to be Ready.
+func (q *Quorum) recovering(now time.Time) bool { return now.Before(q.unsettledAt.Add(q.WaitForReady)) }

@@ -27,7 +27,7 @@ type testCluster struct {
 
 func newTestCluster(silent ...int) *testCluster {
 	c := &testCluster{Quorum: Quorum{GracePeriod: 40 * time.Second, FailureFraction: 0.6, MinNodes: 2}, ages: map[string]leaseage.Age{}}
-	c.Record(before(time.Hour), model.Up)
+	c.record(before(time.Hour), model.Up)
 	for i, zone := range "aaaabbbbbc" {
 		age := leaseage.Age{Standing: leaseage.Alive, Renewed: before(5 * time.Second)}
 		if slices.Contains(silent, i) {
@@ -56,7 +56,7 @@ func markedAgo(ago time.Duration) func(*testCluster, *Node) {
 func requesting(prefix string, r SigningRequest) func(*testCluster, *Node) {
 	return func(c *testCluster, n *Node) {
 		if c.requests == nil {
-			c.SetRequests(map[string]SigningRequest{})
+			c.setRequests(map[string]SigningRequest{})
 		}
 		c.requests[prefix+n.Name] = r
 	}
@@ -66,7 +66,7 @@ func answering(answers ...Answer) func(*testCluster) {
 	return func(c *testCluster) {
 		c.RequireAlive = true
 		for i, answer := range answers {
-			c.Hear(fmt.Sprint(i), answer, before(time.Second))
+			c.hear(fmt.Sprint(i), answer, before(time.Second))
 		}
 	}
 }
@@ -76,7 +76,7 @@ func TestJudgeNodes(t *testing.T) {
 	seven := []int{0, 1, 2, 3, 4, 5, 6}
 	byZone := firstNodes(10, func(_ *testCluster, n *Node) { n.Group = n.Zone })
 	waiting := func(since time.Duration) func(*testCluster) {
-		return func(c *testCluster) { c.WaitForReady = time.Minute; c.Unsettle(before(since)) }
+		return func(c *testCluster) { c.WaitForReady = time.Minute; c.unsettle(before(since)) }
 	}
 	for _, test := range []struct {
 		name   string
@@ -103,13 +103,13 @@ func TestJudgeNodes(t *testing.T) {
 		{"marked well after", seven, firstNodes(7, markedAgo(25*s)), model.Black, CutOff, "[a]"},
 		{"marked at no known time", seven, firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true }), model.Up, Renewing, ""},
 		{"marked since we saw them silent", seven, func(c *testCluster) {
-			c.SetNodes(c.list, before(25*s))
+			c.setNodes(c.list, before(25*s))
 			firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true })(c)
-			c.SetNodes(c.list, before(5*s))
+			c.setNodes(c.list, before(5*s))
 		}, model.Black, CutOff, "[a]"},
 		{"marked during the hold", seven, func(c *testCluster) {
-			c.SetNodes(c.list, before(37*s))
-			c.Record(before(30*s), model.Black)
+			c.setNodes(c.list, before(37*s))
+			c.record(before(30*s), model.Black)
 			firstNodes(7, func(_ *testCluster, n *Node) { n.Leaving = true })(c)
 		}, model.Black, CutOff, "[a]"},
 		{"the rest are cut off", []int{0, 1, 2, 3, 4, 5, 6, 7, 8}, firstNodes(7, markedAgo(time.Hour)), model.Black, CutOff, "[b]"},
@@ -134,22 +134,22 @@ func TestJudgeNodes(t *testing.T) {
 		{"could not be asked", seven, answering(NotAsked, NotAsked), model.Unknown, Unasked, "[a]"},
 		{"others died earlier", seven, func(c *testCluster) {
 			for _, name := range []string{"3", "4", "5", "6"} {
-				c.Hear(name, Unanswered, before(10*s))
+				c.hear(name, Unanswered, before(10*s))
 			}
-			c.Asking(c.list[:3], readAt)
+			c.forgetOthers([]NodeReply{{Node: "0"}, {Node: "1"}, {Node: "2"}}, readAt)
 			answering(Answered, Answered, Answered)(c)
 		}, model.Black, CutOff, "[a]"},
 		{"others answered long ago", seven, func(c *testCluster) {
 			for _, name := range []string{"3", "4", "5", "6"} {
-				c.Hear(name, Answered, before(55*s))
+				c.hear(name, Answered, before(55*s))
 			}
-			c.Asking(c.list[:3], readAt)
+			c.forgetOthers([]NodeReply{{Node: "0"}, {Node: "1"}, {Node: "2"}}, readAt)
 			answering(Unanswered, Unanswered, Unanswered)(c)
 		}, model.Degraded, NoSignOfLife, "[a]"},
-		{"one round is lost", seven, func(c *testCluster) { c.Hear("0", Answered, before(20*s)); answering(Unanswered)(c) }, model.Black, CutOff, "[a]"},
-		{"died since", seven, func(c *testCluster) { c.Hear("0", Answered, before(55*s)); answering(Unanswered)(c) }, model.Degraded, NoSignOfLife, "[a]"},
-		{"answered in an earlier outage", seven, func(c *testCluster) { c.RequireAlive = true; c.Hear("0", Answered, before(time.Hour)) }, model.Unknown, Unasked, "[a]"},
-		{"dead, but that is not required", seven, func(c *testCluster) { c.Hear("0", Unanswered, readAt) }, model.Black, CutOff, "[a]"},
+		{"one round is lost", seven, func(c *testCluster) { c.hear("0", Answered, before(20*s)); answering(Unanswered)(c) }, model.Black, CutOff, "[a]"},
+		{"died since", seven, func(c *testCluster) { c.hear("0", Answered, before(55*s)); answering(Unanswered)(c) }, model.Degraded, NoSignOfLife, "[a]"},
+		{"answered in an earlier outage", seven, func(c *testCluster) { c.RequireAlive = true; c.hear("0", Answered, before(time.Hour)) }, model.Unknown, Unasked, "[a]"},
+		{"dead, but that is not required", seven, func(c *testCluster) { c.hear("0", Unanswered, readAt) }, model.Black, CutOff, "[a]"},
 
 		{"half are back", seven[:5], waiting(s), model.Unknown, AwaitingReady, "[a]"},
 		{"all renew, one is not Ready", nil, func(c *testCluster) { waiting(s)(c); c.list[0].Ready = false }, model.Unknown, AwaitingReady, ""},
@@ -170,8 +170,8 @@ func TestJudgeNodes(t *testing.T) {
 		if test.change != nil {
 			test.change(c)
 		}
-		c.SetNodes(c.list, readAt)
-		j := c.Judge(c.ages, readAt)
+		c.setNodes(c.list, readAt)
+		j := c.judge(c.ages, readAt)
 		where := j.Group
 		if len(j.Zones) > 0 {
 			where += fmt.Sprint(j.Zones)

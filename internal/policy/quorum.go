@@ -10,7 +10,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
-// A Quorum decides when enough nodes are silent to call it an outage.
+// A Quorum decides when enough nodes are silent to call it an outage. A [NodeMonitor] tells it what was read.
 type Quorum struct {
 	// GracePeriod is kube-controller-manager's.
 	GracePeriod     time.Duration
@@ -48,22 +48,22 @@ type Tally struct {
 // Threshold is the age at which a node's Lease is silent.
 func (q *Quorum) Threshold() time.Duration { return q.GracePeriod * 3 / 4 }
 
-// Record takes the state that a look came to, and when that look began.
-func (q *Quorum) Record(began time.Time, state model.State) {
+// record takes the state that a look came to, and when that look began.
+func (q *Quorum) record(began time.Time, state model.State) {
 	if q.last.Working() || q.leftUp.IsZero() {
 		q.leftUp = began
 	}
 	q.last = state
 }
 
-// Late reports whether a Lease is worth finding out about. That comes well before it is silent, so that the nodes are
+// late reports whether a Lease is worth finding out about. That comes well before it is silent, so that the nodes are
 // known by the time that every second counts.
-func (q *Quorum) Late(age leaseage.Age, now time.Time) bool {
+func (q *Quorum) late(age leaseage.Age, now time.Time) bool {
 	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) >= max(q.GracePeriod/2, q.overdueAfter())
 }
 
-// Overdue reports whether a kubelet has missed a renewal.
-func (q *Quorum) Overdue(age leaseage.Age, now time.Time) bool {
+// overdue reports whether a kubelet has missed a renewal.
+func (q *Quorum) overdue(age leaseage.Age, now time.Time) bool {
 	return age.Standing != leaseage.Alive || now.Sub(age.Renewed) >= q.overdueAfter()
 }
 
@@ -73,14 +73,11 @@ func (q *Quorum) overdueAfter() time.Duration {
 
 func (q *Quorum) renewalInterval() time.Duration { return leaseage.RenewalInterval(q.GracePeriod) }
 
-// Last returns the state of the previous look.
-func (q *Quorum) Last() model.State { return q.last }
-
-// Count judges the Leases of the eligible nodes, as they were read at now.
+// count judges the Leases of the eligible nodes, as they were read at now.
 //
 // Hysteresis: kubelets come back one by one, and a release between the first return and the last crossing would be
 // followed by a second hold. So while recovering, a node that is late and has not renewed since we left Up still counts.
-func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
+func (q *Quorum) count(nodes map[string]leaseage.Age, now time.Time) Tally {
 	t := Tally{Nodes: len(nodes)}
 	if t.Nodes < max(q.MinNodes, 1) {
 		t.State, t.TooFew = model.Up, true
@@ -109,7 +106,7 @@ func (q *Quorum) Count(nodes map[string]leaseage.Age, now time.Time) Tally {
 			t.Silent = append(t.Silent, name)
 		case age.Standing == leaseage.Doubtful:
 			t.Doubtful++
-		case !q.last.Working() && q.Late(age, now) && (q.leftUp.IsZero() || age.Renewed.Before(q.leftUp)):
+		case !q.last.Working() && q.late(age, now) && (q.leftUp.IsZero() || age.Renewed.Before(q.leftUp)):
 			t.Fading++
 		}
 	}

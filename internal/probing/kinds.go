@@ -39,13 +39,11 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 	case spec.Discovery != nil:
 		return probe.Discovery(conn, *spec.Discovery), spec.Timeout
 	case spec.NodeLeases != nil:
-		known := census.Options{Fleet: t.Spec.Discover != nil}
+		leases.Census = census.Options{Fleet: t.Spec.Discover != nil}
 		if t.Shoot != nil {
-			known.Nodes, known.CountDead = t.Shoot.EligibleNodes, true
+			leases.Census.Nodes, leases.Census.CountDead = t.Shoot.EligibleNodes, true
 		}
-		nodes := probe.NodeLeases(conn, *spec.NodeLeases, leases)
-		nodes.(census.User).UseCensus(known)
-		return nodes, 2 * spec.Timeout
+		return probe.NodeLeases(conn, *spec.NodeLeases, leases), 2 * spec.Timeout
 	case spec.ControllerLease != nil:
 		own := probe.ControllerLease(conn, *spec.ControllerLease, leases)
 		if !inquires(t) && !policy.RestartsOn(t.Spec, spec) {
