@@ -76,7 +76,7 @@ func (p *nodeLeases) listLeasesAndRecount(ctx context.Context, step policy.NodeS
 	return read, err
 }
 
-func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (*policy.LeaseList, error) {
+func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (policy.LeaseList, error) {
 	ctx, done := turnToListLeases(ctx, step)
 	defer done()
 	ctx, cancel := p.readContext(ctx)
@@ -84,9 +84,9 @@ func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (*pol
 	sent := time.Now()
 	stamps, list, err := census.Stamps(ctx, leaseReader(p.conn, step.ListLeases.LongBlind), step.ListLeases.Expected)
 	if err != nil {
-		return &policy.LeaseList{Read: leaseage.Read{Sent: sent}, Failure: readFailure(err)}, err
+		return policy.LeaseList{Read: leaseage.Read{Sent: sent}, Failure: readFailure(err)}, err
 	}
-	return &policy.LeaseList{
+	return policy.LeaseList{
 		Read:            leaseRead(list.First, stamps),
 		ResourceVersion: list.ResourceVersion,
 		ExcusedBefore:   p.excusedBefore(),

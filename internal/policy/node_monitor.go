@@ -103,9 +103,9 @@ func (m *NodeMonitor) Step(read NodeReadings, now time.Time) NodeStep {
 func (m *NodeMonitor) afterLeases(read NodeReadings, now time.Time) NodeStep {
 	m.takeRecount(read.Nodes)
 	if read.Leases.Failure != nil {
-		return m.report(m.leasesUnread(read.Leases, read.Jitter, now))
+		return m.report(m.leasesUnread(&read.Leases, read.Jitter, now))
 	}
-	m.takeLeases(read.Leases)
+	m.takeLeases(&read.Leases)
 	m.holdDue = time.Time{}
 	if m.look.allWell && !m.needsNodes {
 		m.quorum.forget()

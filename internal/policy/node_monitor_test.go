@@ -46,7 +46,7 @@ func (p *stubProbe) look(m *NodeMonitor, now time.Time) (actions []NodeAction, _
 func (p *stubProbe) read(step NodeStep, now time.Time) (read NodeReadings) {
 	switch step.Action {
 	case ListLeases:
-		read.Leases = &LeaseList{
+		read.Leases = LeaseList{
 			Read:    leaseage.Read{Sent: now, Received: now, Date: now},
 			Failure: p.leasesFail, StorageRefused: p.storageRefused, ResourceVersion: p.resourceVersion,
 		}

@@ -54,9 +54,9 @@ type NodeQuestions struct {
 	StopOnceMostAnswer bool
 }
 
-// NodeReadings are what came of one step. What was not read is nil.
+// NodeReadings are what came of one step. What was not read is zero.
 type NodeReadings struct {
-	Leases   *LeaseList
+	Leases   LeaseList
 	Nodes    *NodeList
 	Requests *RequestList
 	Replies  []NodeReply

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
@@ -47,20 +48,16 @@ func (s NodeStanding) Counts() bool { return s != NodeLongDead && s != NodeLeavi
 var standingByAnswer = map[Answer]NodeStanding{NotAsked: NodeUnasked, Unanswered: NodeNotAnswering, Refused: NodeRefusing, Answered: NodeAlive}
 
 func (q *Quorum) silentNodes(j Judgement, ages map[string]leaseage.Age, now time.Time) []SilentNode {
-	// The deadline of a hold can make a Lease silent a little before it is stale.
-	names := slices.Concat(j.Stale, j.Tally.Silent)
-	for _, name := range slices.Concat(j.Departing, j.Dead) {
-		if age, leased := ages[name]; leased && age.Stale(now) {
-			names = append(names, name)
+	silent := make([]SilentNode, 0, len(j.Overdue))
+	for name := range q.nodes {
+		age, leased := ages[name]
+		// The deadline of a hold can make a Lease silent a little before it is stale.
+		_, silentEarly := slices.BinarySearch(j.Tally.Silent, name)
+		if leased && (age.Stale(now) || silentEarly) {
+			silent = append(silent, SilentNode{Name: name, Renewed: age.Renewed, Standing: q.standingOf(name, age, now)})
 		}
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-
-	silent := make([]SilentNode, len(names))
-	for i, name := range names {
-		silent[i] = SilentNode{Name: name, Renewed: ages[name].Renewed, Standing: q.standingOf(name, ages[name], now)}
-	}
+	slices.SortFunc(silent, func(a, b SilentNode) int { return strings.Compare(a.Name, b.Name) })
 	return silent
 }
 
