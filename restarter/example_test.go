@@ -25,8 +25,8 @@ func Example() {
 	r := restarter.New(cache{}, config.Restart{When: config.WhenRecovered}, restarter.Options{OnEvent: func(e restarter.Event) { events <- e }})
 	go r.Run(ctx)
 
-	r.Order(restarter.Order{State: probe.Black})
-	r.Order(restarter.Order{State: probe.Up})
+	r.SetIntent(restarter.Intent{State: probe.Black})
+	r.SetIntent(restarter.Intent{State: probe.Up})
 	fmt.Println((<-events).Message)
 	// Output: restarted the cache because what it depends on has recovered
 }

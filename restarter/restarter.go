@@ -8,30 +8,24 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 const (
 	lookTimeout = 10 * time.Second
 	// While restarts are due the subject is looked at often at first, and less as the window wears on.
 	fastestPoll, slowestPoll = 500 * time.Millisecond, 5 * time.Second
-	// idle is the pause while nothing is due. A changed order ends it.
+	// idle is the pause while nothing is due. A changed intent ends it.
 	idle = time.Hour
 )
 
-// Order is what a Restarter is told of its dependencies.
-type Order struct {
-	// State is that of all its dependencies together, and Cause says why.
-	State probe.State
-	Cause string
-	// Withheld, if not empty, says why nothing may be restarted now.
-	Withheld string
-	// Doubt is that of a silent controller's probe. It withholds a restart unless the process is seen to be wedged.
-	Doubt evidence.Doubt
-}
+// Intent is what a Restarter is told of its dependencies. It goes by the State, Cause, Doubt, ValidUntil and both bars.
+type Intent = model.Intent
+
+// A Bar is a reason not to write, with a code and a sentence.
+type Bar = model.Bar
 
 // Status is a dependent's state, which is Normal, Missing or Failed, and the reason for it.
 type Status struct{ State, Message string }
@@ -59,16 +53,16 @@ type Options struct {
 	Startup time.Duration
 	// DryRun reports each restart in place of making it.
 	DryRun bool
-	// BeforeWrite is called just before each restart. If it gives an [Order] that withholds it, the restart is not made.
-	BeforeWrite func()
-	OnEvent     func(Event)
+	// OnLapse is called when a restart is due and the [Intent] has lapsed. The restart is made only if it renews that Intent.
+	OnLapse func()
+	OnEvent func(Event)
 }
 
 // A Restarter restarts one dependent.
 type Restarter struct {
 	subject Subject
 	opts    Options
-	actor   *loop.Actor[policy.Intent]
+	actor   *loop.Actor[Intent]
 
 	mu     sync.Mutex
 	rules  policy.Restarts
@@ -77,6 +71,8 @@ type Restarter struct {
 	// events are those of the occasion in eventsOf.
 	events   loop.Once
 	eventsOf *policy.Occasion
+	// wordings has the latest message about each bar of that occasion.
+	wordings map[string]string
 }
 
 var nothingDue = Status{Normal, "no restart is due"}
@@ -87,19 +83,18 @@ func New(subject Subject, spec config.Restart, opts Options) *Restarter {
 		opts.Ledger = &memoryLedger{groups: map[string]ledgerEntry{}}
 	}
 	rules := policy.Restarts{Spec: spec.WithDefaults(), Startup: opts.Startup}
-	return &Restarter{subject: subject, opts: opts, actor: loop.NewActor[policy.Intent](), rules: rules, status: nothingDue}
+	return &Restarter{subject: subject, opts: opts, actor: loop.NewActor[Intent](), rules: rules, status: nothingDue}
 }
 
-// Order tells the Restarter the state of its dependencies. It does not block.
-func (r *Restarter) Order(order Order) {
+// SetIntent tells the Restarter the state of its dependencies. It does not block.
+func (r *Restarter) SetIntent(intent Intent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	intent := policy.Intent{State: order.State, Cause: order.Cause, Bar: order.Withheld, Doubt: order.Doubt}
 	r.rules.Observe(intent, time.Now())
-	r.actor.Update(func(latest *policy.Intent) bool {
-		changed := latest.State != intent.State || policy.Gist(latest.Bar) != policy.Gist(intent.Bar)
+	r.actor.Update(func(latest *Intent) bool {
+		differs := intent.Differs(*latest)
 		*latest = intent
-		return changed
+		return differs
 	})
 }
 
@@ -110,16 +105,16 @@ func (r *Restarter) Status() Status {
 	return r.status
 }
 
-// Run makes the restarts that are due until ctx ends. A changed order does not cancel one that has begun.
+// Run makes the restarts that are due until ctx ends. A changed intent does not cancel one that has begun.
 func (r *Restarter) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	r.actor.Start(ctx, &running, func(ctx, _ context.Context, _ policy.Intent) (time.Duration, error) {
+	r.actor.Start(ctx, &running, func(ctx, _ context.Context, _ Intent) (time.Duration, error) {
 		o := r.due()
 		if o == nil {
 			return idle, nil
 		}
 		if o != r.eventsOf {
-			r.events, r.eventsOf = loop.Once{}, o
+			r.events, r.eventsOf, r.wordings = loop.Once{}, o, map[string]string{}
 		}
 		err := r.pass(ctx, o)
 		pause := time.Since(o.Began) / 10
@@ -171,11 +166,11 @@ func (r *Restarter) pass(ctx context.Context, o *policy.Occasion) error {
 			continue
 		}
 		facts := c.Facts(ctx, r.opts.Ledger, r.actor.Intent().Doubt)
-		if r.opts.BeforeWrite != nil {
-			r.opts.BeforeWrite()
+		if err := loop.ConfirmIntent(ctx, r.actor.Intent, r.opts.OnLapse); err != nil {
+			return errors.Join(append(errs, err)...)
 		}
 		// Behind slow restarts, what was seen of the others has gone stale.
-		if r.due() != o || ctx.Err() != nil || time.Since(looked) > slowestPoll {
+		if r.due() != o || time.Since(looked) > slowestPoll {
 			return errors.Join(errs...)
 		}
 		errs = append(errs, r.consider(ctx, o, c, facts, candidates))
@@ -188,8 +183,8 @@ func (r *Restarter) pass(ctx context.Context, o *policy.Occasion) error {
 
 func (r *Restarter) consider(ctx context.Context, o *policy.Occasion, c Candidate, facts policy.Candidate, all []Candidate) error {
 	ruling := r.rules.Judge(o, facts, r.actor.Intent(), time.Now())
-	if ruling.Bar != "" {
-		r.tellOnce(c.ID+policy.Gist(ruling.Bar), Normal, Event{Withheld: true, Message: fmt.Sprintf("not restarting %s: %s", c.Name, ruling.Bar)})
+	if ruling.Bar.Applies() {
+		r.tellBarred(c, ruling.Bar)
 	}
 	if ruling.Charge {
 		if err := r.opts.Ledger.Record(c.Group, time.Now(), max(r.rules.Spec.BudgetPeriod, r.rules.Spec.Cooldown)); err != nil {
@@ -234,6 +229,22 @@ func (r *Restarter) restart(ctx context.Context, c Candidate, why string) error 
 		return err
 	}
 	return nil
+}
+
+// tellBarred tells each kind of bar once for a candidate, and from then on only keeps its wording in the status current.
+func (r *Restarter) tellBarred(c Candidate, bar Bar) {
+	topic, message := c.ID+" "+string(bar.Code), fmt.Sprintf("not restarting %s: %s", c.Name, bar.Why)
+	if bar.Code == model.BarCooldown {
+		topic += bar.Why // each restart begins a cooldown of its own
+	}
+	r.tellOnce(topic, Normal, Event{Withheld: true, Message: message})
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.status.Message == r.wordings[topic] {
+		r.status.Message = message
+	}
+	r.wordings[topic] = message
 }
 
 func (r *Restarter) tellOnce(topic, state string, event Event) {

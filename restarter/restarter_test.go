@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -33,15 +36,15 @@ func (s *replicas) Candidates(context.Context) (candidates []Candidate, _ error)
 }
 
 func TestWhenRestartsAreMade(t *testing.T) {
-	orders := map[rune]Order{
+	intents := map[rune]Intent{
 		'U': {State: probe.Up}, 'B': {State: probe.Black}, '?': {},
-		'u': {State: probe.Up, Withheld: "standing by"}, 'b': {State: probe.Black, Withheld: "standing by"},
+		'u': {State: probe.Up, Bar: Bar{Code: model.BarStandingBy}}, 'b': {State: probe.Black, Bar: Bar{Code: model.BarStandingBy}},
 	}
 	for name, tc := range map[string]struct {
 		when     config.Trigger
 		atStart  bool
 		siblings int
-		minutes  string // an order for each minute
+		minutes  string // an intent for each minute
 		want     []string
 	}{
 		"no outage":                          {when: config.WhenRecovered, minutes: "UU?UU"},
@@ -63,7 +66,7 @@ func TestWhenRestartsAreMade(t *testing.T) {
 				}, Options{})
 				go r.Run(t.Context())
 				for _, minute := range tc.minutes {
-					r.Order(orders[minute])
+					r.SetIntent(intents[minute])
 					time.Sleep(time.Minute)
 				}
 				synctest.Wait()
@@ -83,12 +86,27 @@ func TestMissingEndsWithItsWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := New(&absent{}, config.Restart{When: config.WhenRecovered, Window: time.Minute}, Options{})
 		go r.Run(t.Context())
-		r.Order(Order{State: probe.Black})
-		r.Order(Order{State: probe.Up})
+		r.SetIntent(Intent{State: probe.Black})
+		r.SetIntent(Intent{State: probe.Up})
 		for _, want := range []string{Missing, Normal} {
 			time.Sleep(50 * time.Second)
 			if got := r.Status(); got.State != want {
 				t.Errorf("status = %+v, want %s", got, want)
+			}
+		}
+	})
+}
+
+func TestABarIsToldOnceAndShownInItsLatestWords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var told atomic.Int32
+		r := New(&replicas{generations: []int{0}}, config.Restart{When: config.WhenBlack}, Options{OnEvent: func(Event) { told.Add(1) }})
+		go r.Run(t.Context())
+		for _, why := range []string{"2 Leases are silent", "3 Leases are silent"} {
+			r.SetIntent(Intent{State: probe.Black, BarsNew: Bar{Code: model.BarSharedCause, Why: why}})
+			time.Sleep(time.Minute)
+			if got := r.Status().Message; told.Load() != 1 || !strings.HasSuffix(got, why) {
+				t.Errorf("told %d times, and the status is %q; want once, and %q", told.Load(), got, why)
 			}
 		}
 	})

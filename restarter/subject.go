@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
@@ -54,7 +54,7 @@ type Candidate struct {
 }
 
 // Facts returns what the policy rules on. The process is probed only if there is a doubt to settle.
-func (c Candidate) Facts(ctx context.Context, ledger Ledger, doubt evidence.Doubt) policy.Candidate {
+func (c Candidate) Facts(ctx context.Context, ledger Ledger, doubt model.Doubt) policy.Candidate {
 	hangs := doubt.Why != "" && c.Hangs != nil && c.Hangs(ctx)
 	return policy.Candidate{
 		ID: c.ID, Group: c.Group, Refusal: c.Refusal,

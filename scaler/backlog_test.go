@@ -35,7 +35,7 @@ func (o crowdedObject) Hold(ctx context.Context, h Hold) error {
 	return o.Object.Hold(ctx, h)
 }
 
-// holdFleet orders each target to hold two dependents at level 0 and one at level 1. It returns how many of the last were
+// holdFleet asks each target to hold two dependents at level 0 and one at level 1. It returns how many of the last were
 // held within 2.5 s, and how many before one of their target's others.
 func holdFleet(t *testing.T, targets int, races bool) (inTime, outOfOrder int) {
 	ctx, cancel := context.WithCancel(queue.Shared(t.Context()))
@@ -51,7 +51,7 @@ func holdFleet(t *testing.T, targets int, races bool) (inTime, outOfOrder int) {
 			{Name: "autoscaler", Subject: subject("autoscaler")},
 			{Name: "nodes", Subject: subject("nodes"), Down: config.ScaleDown{Level: 1, RacesGracePeriod: races}},
 		}, Options{})
-		r.Order(map[string]Order{"machines": {Want: Down}, "autoscaler": {Want: Down}, "nodes": {Want: Down}})
+		r.SetIntents(map[string]Intent{"machines": {Want: Down}, "autoscaler": {Want: Down}, "nodes": {Want: Down}})
 		running.Go(func() { r.Run(ctx) })
 		rigs[i] = r
 	}
@@ -120,17 +120,17 @@ func TestATargetWithManyObjectsKeepsNoOtherWaiting(t *testing.T) {
 		defer running.Wait()
 		ctx, cancel := context.WithCancel(queue.Shared(t.Context()))
 		defer cancel()
-		r, apiserver, orders := &rig{began: time.Now()}, make(chan struct{}, 1), map[string]Order{}
+		r, apiserver, intents := &rig{began: time.Now()}, make(chan struct{}, 1), map[string]Intent{}
 		var dependents []Dependent
 		for _, name := range []string{"nodes", "machines", "pools"} {
 			objects := make(multitude, 300)
 			for i := range objects {
 				objects[i] = crowded{&switchable{rig: r, name: name}, apiserver}
 			}
-			dependents, orders[name] = append(dependents, Dependent{Name: name, Subject: objects}), Order{Want: Down}
+			dependents, intents[name] = append(dependents, Dependent{Name: name, Subject: objects}), Intent{Want: Down}
 		}
 		r.Scaler = New(dependents, Options{})
-		r.Order(orders)
+		r.SetIntents(intents)
 		running.Go(func() { r.Run(ctx) })
 		synctest.Wait()
 		if queue.Full(ctx, queue.Deciding) {

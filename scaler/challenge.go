@@ -15,7 +15,7 @@ const (
 
 // challenges times the challenges on a subject's objects by our own clock; see [model.Holders].
 type challenges struct {
-	// asked is set once we have made a challenge under the latest order, and took is how long those writes did.
+	// asked is set once we have made a challenge under the latest intent, and took is how long those writes did.
 	asked bool
 	took  time.Duration
 	// seen has the objects that others hold, by UID.

@@ -35,9 +35,9 @@ func Example() {
 	)
 	go s.Run(ctx)
 
-	s.Order(map[string]scaler.Order{"autoscaler": {Want: scaler.Down, Cause: "the kubelets are cut off"}})
+	s.SetIntents(map[string]scaler.Intent{"autoscaler": {Want: scaler.Down, Cause: "the kubelets are cut off"}})
 	fmt.Println((<-events).Message)
-	s.Order(map[string]scaler.Order{"autoscaler": {Want: scaler.Up}})
+	s.SetIntents(map[string]scaler.Intent{"autoscaler": {Want: scaler.Up}})
 	fmt.Println((<-events).Message)
 	// Output:
 	// held the autoscaler because the kubelets are cut off

@@ -29,13 +29,13 @@ func (f Facts) object() policy.Object {
 }
 
 // describe gives the status of an object that nothing is being written to.
-func describe(o seenObject, order Order, terms policy.Terms, now time.Time) Status {
+func describe(o seenObject, intent Intent, terms policy.Terms, now time.Time) Status {
 	override := o.standing.Override
 	switch {
 	case o.facts.Ignored:
 		return Status{State: Ignored, Message: "left alone, since it is annotated ignore-scaling"}
 	case o.facts.held():
-		return describeHold(o, order, terms)
+		return describeHold(o, intent, terms)
 	case override.Binds(now) && override.Until.IsZero():
 		return Status{State: Overridden, ReleasedBy: override.By, Message: fmt.Sprintf("released by %s, and not held again until its dependencies have been Up", override.By)}
 	case override.Binds(now):
@@ -46,21 +46,21 @@ func describe(o seenObject, order Order, terms policy.Terms, now time.Time) Stat
 		return Status{State: Overridden, ReleasedBy: by, Message: "released by hand, and not held again before " + override.Until.UTC().Format(time.RFC3339)}
 	case o.facts.Down:
 		return Status{State: Normal, Message: "stopped by its owner, and left that way", StoppedByOwner: true}
-	case order.Want == Keep && order.Cause != "":
-		return Status{State: Normal, Message: "not held; nothing changes while " + order.Cause}
+	case intent.Want == Keep && intent.Cause != "":
+		return Status{State: Normal, Message: "not held; nothing changes while " + intent.Cause}
 	}
 	return Status{State: Normal, Message: "not held"}
 }
 
-func describeHold(o seenObject, order Order, terms policy.Terms) Status {
+func describeHold(o seenObject, intent Intent, terms policy.Terms) Status {
 	f, others := o.facts, o.standing.Holders.Others(terms.Holder.Name)
 	status := Status{State: Held, HeldSince: o.standing.HeldSince, HeldUntil: terms.End(o.standing)}
 	switch {
 	case f.Hold == nil:
 		status.Message = "held by dependency-watchdog"
-	case order.Want == Down && order.Cause != "":
-		status.Message = "held because " + order.Cause // a long outage says more than its first moment did
-	case order.Want == Up && len(others) > 0:
+	case intent.Want == Down && intent.Cause != "":
+		status.Message = "held because " + intent.Cause // a long outage says more than its first moment did
+	case intent.Want == Up && len(others) > 0:
 		status.Message = fmt.Sprintf("all is well from here, but %s may still need the hold, which was made because %s", evidence.Cut(strings.Join(others, " and "), maxCause), f.Hold.Cause)
 	default:
 		status.Message = "held because " + f.Hold.Cause
@@ -72,8 +72,8 @@ func describeHold(o seenObject, order Order, terms policy.Terms) Status {
 	if f.Unseen != "" {
 		status.Message += "; " + f.Unseen
 	}
-	if order.Want == Keep && order.Cause != "" {
-		status.Message += "; it stays held while " + order.Cause
+	if intent.Want == Keep && intent.Cause != "" {
+		status.Message += "; it stays held while " + intent.Cause
 	}
 	return status
 }

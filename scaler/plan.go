@@ -50,31 +50,27 @@ func (p plan) pollInterval() time.Duration {
 	return alertPoll
 }
 
-func (w *worker) plan(ctx context.Context, order Order) (plan, error) {
-	if order.Want == Down {
+func (w *worker) plan(ctx context.Context, intent Intent) (plan, error) {
+	if intent.Want == Down {
 		// A management cluster that hangs must not hold up the host.
 		defer w.settleAfter(ctx, downWait)()
 	}
 	began := time.Now()
-	objects, err := look(queue.At(ctx, w.lookPriority(order.Want)), w.Subject)
+	objects, err := look(queue.At(ctx, w.lookPriority(intent.Want)), w.Subject)
 	if err != nil {
 		return plan{}, err
 	}
 	now := time.Now()
 	p := plan{took: now.Sub(began)}
 	p.objects = see(objects, func(standings []policy.Object) {
-		w.override.Extend(standings, order.Want, now)
+		w.override.Extend(standings, intent.Want, now)
 		w.challenges.age(standings, w.Holder, now)
 	})
-	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.challenges.holder(w.Holder, p.pollInterval())}
+	p.terms = policy.Terms{MaxHold: w.Down.MaxHold, Holder: w.challenges.holder(w.Holder, p.pollInterval()), DryRun: w.scaler.opts.DryRun}
 	// It does not look while it serves a delay, or backs off.
 	p.terms.Holder.AnswerTime += w.Down.Delay
 	if w.failing {
 		p.terms.Holder.AnswerTime += loop.LongestBackoff
-	}
-	intent := policy.Intent{
-		Want: order.Want, Cause: order.Cause, Bar: order.Withheld, BarsNew: order.NoNewHolds,
-		Reclaim: order.Reclaim, DryRun: w.scaler.opts.DryRun,
 	}
 	for _, object := range p.objects {
 		step := policy.NextStep(object.standing, intent, p.terms, now)

@@ -13,10 +13,10 @@ import (
 var urgency = []State{Ignored, Normal, Overridden, Held, Holding}
 
 // status speaks for all of a subject's objects by the one that matters most.
-func (p plan) status(order Order) Status {
+func (p plan) status(intent Intent) Status {
 	status := Status{State: Missing}
 	for _, object := range p.objects {
-		if s := describe(object, order, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
+		if s := describe(object, intent, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
 			status = s
 		}
 	}
@@ -42,9 +42,9 @@ func (w *worker) reportDone(step policy.Step) {
 }
 
 // reportSteadyState reports a subject that needs no write, and returns how long it may be left alone.
-func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
+func (w *worker) reportSteadyState(p plan, intent Intent) time.Duration {
 	w.delayServedFor = Keep
-	status := p.status(order)
+	status := p.status(intent)
 	if status.State == Missing {
 		status.Message = fmt.Sprintf("%s does not exist", w.Subject)
 		if w.Optional {
@@ -61,22 +61,22 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 	w.unanswered = policy.Step{}
 	w.holdMayHaveLanded.Store(false)
 
-	if w.wouldHold && order.Want == Up {
+	if w.wouldHold && intent.Want == Up {
 		w.wouldHold = false
 		w.tell(Event{Action: ActionRelease, Withheld: true, Message: fmt.Sprintf("dry run: would release %s because all that it depends on is working", w.Subject)})
 	}
 	switch {
-	case status.State == Holding && order.Withheld == "" && !status.HeldSince.IsZero() && time.Since(status.HeldSince) > stuckAfter:
+	case status.State == Holding && !intent.Bar.Applies() && !status.HeldSince.IsZero() && time.Since(status.HeldSince) > stuckAfter:
 		stuck := fmt.Errorf("the hold of %s has not taken effect: %s", w.Subject, status.Message)
 		w.tellOnce("stuck", Event{Action: ActionHold, Message: stuck.Error(), Err: stuck})
-	case order.Want != Down || status.State.held() || status.State == Missing && w.Optional:
+	case intent.Want != Down || status.State.held() || status.State == Missing && w.Optional:
 		w.events.News("", "")
 	default:
 		w.tellOnce(string(status.State), Event{Action: ActionHold, Withheld: true, Message: fmt.Sprintf("not holding %s: %s", w.Subject, status.Message)})
 	}
 
 	pause := p.pollInterval()
-	if order.Want != Down && !status.State.held() && status.ReleasedBy != model.ByMaxHold { // either may meet a challenge
+	if intent.Want != Down && !status.State.held() && status.ReleasedBy != model.ByMaxHold { // either may meet a challenge
 		pause = max(pause, calmPoll)
 	}
 	if left := time.Until(status.HeldUntil); left > 0 {
@@ -85,16 +85,16 @@ func (w *worker) reportSteadyState(p plan, order Order) time.Duration {
 	return pause
 }
 
-func (w *worker) reportBarred(p plan, order Order) {
+func (w *worker) reportBarred(p plan, intent Intent) {
 	w.wouldHold = w.scaler.opts.DryRun && p.next.Direction == model.WantDown
-	status := p.status(order)
+	status := p.status(intent)
 	status.Message = w.would(p.next)
 	w.setStatus(status)
-	w.tellOnce(p.next.Bar, Event{Action: action(p.next), Withheld: true, Message: status.Message})
+	w.tellOnce(p.next.Bar.Why, Event{Action: action(p.next), Withheld: true, Message: status.Message})
 }
 
 // reportUnreadable keeps a hold on show while the subject cannot be read and there is nothing to do to it.
-func (w *worker) reportUnreadable(order Order, err error) {
+func (w *worker) reportUnreadable(intent Intent, err error) {
 	status := w.scaler.Status(w.Name)
 	status.Message = fmt.Sprintf("cannot read %s: %v", w.Subject, err)
 	held := status.State.held()
@@ -103,8 +103,8 @@ func (w *worker) reportUnreadable(order Order, err error) {
 	case overdue:
 		status.State, status.Message = Failed, "it is past its maxHold, but we "+status.Message
 		w.tellOnce("overdue", Event{Action: ActionRelease, Message: status.Message, Err: err})
-	case order.Want == Keep || order.Want == Down && held:
-	case order.Want == Down:
+	case intent.Want == Keep || intent.Want == Down && held:
+	case intent.Want == Down:
 		status.State = Failed
 		w.tellOnce("unreadable", Event{Action: ActionHold, Message: status.Message, Err: err})
 	case held:

@@ -34,19 +34,11 @@ const (
 	Disown = model.WantDisowned // its owner has taken over: forget the hold and wake nothing
 )
 
-// Order is the wanted state of one dependent.
-type Order struct {
-	Want Want
-	// Cause is recorded with a hold, and explains a Keep.
-	Cause string
-	// Withheld, if not empty, says why nothing may be written now.
-	Withheld string
-	// NoNewHolds, if not empty, says why nothing may be held now. Releases go on.
-	NoNewHolds string
-	// Reclaim raises a built-in workload once more if it is set to zero within 30 seconds of its release, as by a
-	// controller that writes back the count that it read during the hold.
-	Reclaim bool
-}
+// Intent is what is wanted of one dependent. A Scaler goes by its Want, Cause, Bar, BarsNew, Reclaim and ValidUntil.
+type Intent = model.Intent
+
+// A Bar is a reason not to write, with a code and a sentence.
+type Bar = model.Bar
 
 // State is where a dependent stands.
 type State string
@@ -104,8 +96,8 @@ type Options struct {
 	Signature Hold
 	// DryRun reports each write in place of making it.
 	DryRun bool
-	// BeforeWrite is called just before each write. If it gives an [Order] that differs, the write is not made.
-	BeforeWrite func()
+	// OnLapse is called when a write is due and its [Intent] has lapsed. The write is made only if it renews that Intent.
+	OnLapse func()
 	// BeforeRelease is asked just before a write that could wake something. An error stops the write.
 	BeforeRelease func(ctx context.Context) error
 
@@ -126,21 +118,21 @@ type Scaler struct {
 	moved chan struct{}
 }
 
-// New returns a Scaler whose dependents are all ordered to Keep.
+// New returns a Scaler that keeps its dependents as they are until it is given intents.
 func New(dependents []Dependent, opts Options) *Scaler {
 	s := &Scaler{opts: opts, moved: make(chan struct{})}
 	someRace := slices.ContainsFunc(dependents, func(d Dependent) bool { return d.Down.RacesGracePeriod })
 	for _, d := range dependents {
 		d.Down, d.Up = d.Down.WithDefaults(), d.Up.WithDefaults()
 		s.workers = append(s.workers, &worker{
-			Dependent: d, scaler: s, actor: loop.NewActor[orderState](), holdCanWait: someRace && !d.Down.RacesGracePeriod,
+			Dependent: d, scaler: s, actor: loop.NewActor[intentState](), holdCanWait: someRace && !d.Down.RacesGracePeriod,
 			status: Status{State: Normal, Message: "not looked at yet"},
 		})
 	}
 	return s
 }
 
-// Run converges on the latest orders until ctx ends; with no dependents it returns at once. It leaves holds in place when it returns.
+// Run converges on the latest intents until ctx ends; with no dependents it returns at once. It leaves holds in place when it returns.
 func (s *Scaler) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, w := range s.workers {
@@ -152,22 +144,20 @@ func (s *Scaler) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Order sets what is wanted of each dependent, by name, and cancels work toward anything else.
-// One that is left out is ordered to Keep.
-func (s *Scaler) Order(orders map[string]Order) {
+// SetIntents sets what is wanted of each dependent, by name, and cancels work toward anything else.
+// One that is left out is kept as it is.
+func (s *Scaler) SetIntents(intents map[string]Intent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
-		w.actor.Update(func(latest *orderState) bool {
-			old := latest.Order
-			latest.Order = orders[w.Name]
-			// A cause changes with every count in its message, which is no reason to start again.
-			if old.Cause = latest.Cause; old == latest.Order {
-				return false
+		w.actor.Update(func(latest *intentState) bool {
+			differs := intents[w.Name].Differs(latest.Intent)
+			latest.Intent = intents[w.Name]
+			if differs {
+				latest.generation++
+				s.setMoving(w, latest.Want)
 			}
-			latest.generation++
-			s.setMoving(w, latest.Want)
-			return true
+			return differs
 		})
 	}
 }
@@ -203,7 +193,7 @@ func (s *Scaler) setMoving(w *worker, direction Want) {
 	}
 }
 
-// move is setMoving for a worker's own pass, which must not overwrite what a newer order has set.
+// move is setMoving for a worker's own pass, which must not overwrite what a newer intent has set.
 func (s *Scaler) move(pass context.Context, w *worker, direction Want) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // A rig runs a Scaler in virtual time, and notes when each subject was written.
@@ -98,7 +99,7 @@ func startRig(t *testing.T, first *switchable, down config.ScaleDown, up config.
 }
 
 func (r *rig) want(want Want, lasting time.Duration) {
-	r.Order(map[string]Order{"first": {Want: want}, "second": {Want: want}})
+	r.SetIntents(map[string]Intent{"first": {Want: want}, "second": {Want: want}})
 	time.Sleep(lasting)
 	synctest.Wait()
 }
@@ -214,7 +215,7 @@ func TestEachObjectIsJudgedByItself(t *testing.T) {
 			}
 			r.Scaler = New([]Dependent{{Name: "all", Subject: objects, Down: config.ScaleDown{MaxHold: config.HoldLimit(time.Hour)}}}, Options{})
 			go r.Run(t.Context())
-			r.Order(map[string]Order{"all": {Want: Down, NoNewHolds: "maintenance"}})
+			r.SetIntents(map[string]Intent{"all": {Want: Down, BarsNew: Bar{Code: model.BarMaintenance, Why: "maintenance"}}})
 			time.Sleep(time.Minute)
 			synctest.Wait()
 			if want := []string{"0s release overdue"}; !slices.Equal(r.writes, want) {

@@ -1,7 +1,7 @@
 // Package scaler holds dependents down and releases them, by level.
 //
 // The record of a hold lives on its subject and is written before or with the change, so a [Scaler] keeps nothing
-// that a crash could lose. It converges on the latest [Order] for each dependent and keeps no queue.
+// that a crash could lose. It converges on the latest [Intent] for each dependent and keeps no queue.
 package scaler
 
 import (
@@ -49,6 +49,27 @@ type Object interface {
 // A reclaimer is an Object that can repeat its last release.
 type reclaimer interface {
 	Reclaim(ctx context.Context) error
+}
+
+// A multiWriter is an Object that may need several requests for one change. The process can be paused between them.
+type multiWriter interface {
+	confirmBetweenWrites(confirm func(context.Context) error)
+}
+
+// WithFacts returns an Object that is written like the given one, for a Subject that knows more of it than it does itself.
+func WithFacts(object Object, facts Facts) Object { return withFacts{object, facts} }
+
+type withFacts struct {
+	Object
+	facts Facts
+}
+
+func (o withFacts) Facts() Facts { return o.facts }
+
+func (o withFacts) confirmBetweenWrites(confirm func(context.Context) error) {
+	if several, ok := o.Object.(multiWriter); ok {
+		several.confirmBetweenWrites(confirm)
+	}
 }
 
 // Facts is what the Scaler needs to know of an Object.

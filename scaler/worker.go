@@ -38,9 +38,9 @@ const (
 	maxCause = 400
 )
 
-// orderState is the latest order, and how often it has changed in more than its cause.
-type orderState struct {
-	Order
+// intentState is the latest intent, and how often it has been replaced by one that differs.
+type intentState struct {
+	Intent
 	generation int
 }
 
@@ -48,7 +48,7 @@ type orderState struct {
 type worker struct {
 	Dependent
 	scaler *Scaler
-	actor  *loop.Actor[orderState]
+	actor  *loop.Actor[intentState]
 	// holdCanWait is set if it is another dependent's hold that races the grace period.
 	holdCanWait bool
 
@@ -63,13 +63,13 @@ type worker struct {
 	generation int
 	// delayServedFor is the direction whose level and delay have been waited out, so that a retry does not wait again.
 	delayServedFor Want
-	// outageConfirmed is whether the subject was last seen first-hand, by a read or a write, under an order to hold.
+	// outageConfirmed is whether the subject was last seen first-hand, by a read or a write, under an intent to hold.
 	outageConfirmed bool
 	// lastWrite was made at lastWriteAt. unanswered is one that was sent since, and not known to be made.
 	lastWrite   policy.Verb
 	lastWriteAt time.Time
 	unanswered  policy.Step
-	// releaseFailedAt is when a release first failed under the latest order.
+	// releaseFailedAt is when a release first failed under the latest intent.
 	releaseFailedAt time.Time
 	// failing is set if the last pass failed.
 	failing bool
@@ -102,42 +102,43 @@ func look(ctx context.Context, subject Subject) ([]Object, error) {
 	return subject.Look(ctx)
 }
 
-// pass works toward the latest order, and returns how long the subject may be left alone.
-func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duration, failure error) {
+// pass works toward the latest intent, and returns how long the subject may be left alone.
+func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Duration, failure error) {
+	intent := latest.Intent
 	defer func() {
 		w.failing = failure != nil
 		if failure == nil || time.Since(w.releaseFailedAt) >= min(releaseRetries, w.Up.Timeout) {
 			w.scaler.move(pass, w, Keep)
 		}
 	}()
-	if order.generation != w.generation {
-		w.generation, w.delayServedFor, w.releaseFailedAt = order.generation, Keep, time.Time{}
+	if latest.generation != w.generation {
+		w.generation, w.delayServedFor, w.releaseFailedAt = latest.generation, Keep, time.Time{}
 		w.challenges.asked = false
 	}
 	for conflicts := 0; ; {
-		p, err := w.plan(pass, order.Order)
-		switch direction := Want(p.next.Direction); {
+		p, err := w.plan(pass, intent)
+		switch direction := p.next.Direction; {
 		case pass.Err() != nil:
 			return 0, nil
 		case err != nil:
-			w.reportUnreadable(order.Order, err)
+			w.reportUnreadable(intent, err)
 			return 0, err
 		case p.next.Verb == policy.NoWrite && p.awaitsAnswers:
 			// The pass goes on, so that later levels keep waiting for this release.
-			w.setStatus(p.status(order.Order))
+			w.setStatus(p.status(intent))
 			loop.Sleep(pass, max(answerPoll, p.took))
 			continue
 		case p.next.Verb == policy.NoWrite && w.unanswered.Direction == model.WantUp && p.isUp():
 			w.followUp(pass, w.unanswered, time.Now())
 			return 0, nil
-		case p.next.Verb == policy.NoWrite && w.beginsOrEndsOutage(order.Want):
+		case p.next.Verb == policy.NoWrite && w.beginsOrEndsOutage(intent.Want):
 			// A write finds out whether the watch lags, by its resource version. Doing nothing would not.
-			w.refresh(pass, order.Want)
+			w.refresh(pass, intent.Want)
 			continue
 		case p.next.Verb == policy.NoWrite:
-			return w.reportSteadyState(p, order.Order), nil
-		case p.next.Bar != "":
-			w.reportBarred(p, order.Order)
+			return w.reportSteadyState(p, intent), nil
+		case p.next.Bar.Applies():
+			w.reportBarred(p, intent)
 			return alertPoll, nil
 		case p.next.Verb == w.lastWrite && time.Since(w.lastWriteAt) < repeatAfter:
 			loop.Sleep(pass, repeatAfter-time.Since(w.lastWriteAt))
@@ -147,7 +148,7 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 			if direction == Down && w.Down.Delay > 0 {
 				w.amend(pass, p)
 			}
-			w.waitForTurn(pass, p, order.Order)
+			w.waitForTurn(pass, p, intent)
 			continue
 		}
 
@@ -155,20 +156,20 @@ func (w *worker) pass(_, pass context.Context, order orderState) (_ time.Duratio
 		case err == nil && p.next.Verb.ChangesOnlyARecord():
 		case err == nil || pass.Err() != nil:
 			w.delayServedFor = Keep
-			if err == nil && order.Want != Keep {
-				w.outageConfirmed = order.Want == Down
+			if err == nil && intent.Want != Keep {
+				w.outageConfirmed = intent.Want == Down
 			}
 			return 0, nil
 		case errors.Is(err, ErrChanged) && written > 0:
 		case errors.Is(err, ErrChanged) && conflicts < conflictRetries:
 			conflicts++
 		default:
-			if order.Want == Up && p.next.Direction == model.WantUp {
+			if intent.Want == Up && p.next.Direction == model.WantUp {
 				w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 			}
 			w.amend(pass, p)
 			message := fmt.Sprintf("cannot %s %s: %v", action(p.next), w.Subject, err)
-			held := p.status(order.Order)
+			held := p.status(intent)
 			w.setStatus(Status{State: Failed, Message: message, HeldSince: held.HeldSince, HeldUntil: held.HeldUntil})
 			w.tellOnce("failed", Event{Action: action(p.next), Message: message, Err: err})
 			return 0, err
@@ -196,12 +197,12 @@ func (w *worker) settleAfter(pass context.Context, limit time.Duration) (stop fu
 	return time.AfterFunc(limit, func() { w.scaler.move(pass, w, Keep) }).Stop
 }
 
-func (w *worker) waitForTurn(pass context.Context, p plan, order Order) {
-	direction, delay := Want(p.next.Direction), w.Up.Delay
+func (w *worker) waitForTurn(pass context.Context, p plan, intent Intent) {
+	direction, delay := p.next.Direction, w.Up.Delay
 	if direction == Down {
 		delay = w.Down.Delay
 	}
-	status := p.status(order)
+	status := p.status(intent)
 	status.Message = fmt.Sprintf("about to %s it at level %d, since %s", p.next.Verb, w.level(direction), p.next.Why)
 	w.setStatus(status)
 	w.scaler.move(pass, w, direction)
@@ -288,7 +289,7 @@ func (w *worker) followUp(pass context.Context, step policy.Step, began time.Tim
 
 // applyAll takes one turn however many objects are due, so that a subject with thousands keeps no other target waiting.
 func (w *worker) applyAll(pass context.Context, p plan, mayHaveLanded *atomic.Bool) (written int, _ error) {
-	priority := w.priority(Want(p.next.Direction))
+	priority := w.priority(p.next.Direction)
 	inLine, cancel := context.WithTimeout(pass, writeTimeout)
 	defer cancel()
 	_, done := queue.Turn(inLine, priority)
@@ -307,9 +308,11 @@ func (w *worker) apply(pass context.Context, due objectStep, mayHaveLanded *atom
 			return err
 		}
 	}
-	ctx = context.WithValue(ctx, beforeWriteKey{}, opts.BeforeWrite)
-	if err := stillOrdered(ctx); err != nil {
+	if err := w.confirmIntent(ctx); err != nil {
 		return err
+	}
+	if several, ok := object.(multiWriter); ok {
+		several.confirmBetweenWrites(w.confirmIntent)
 	}
 	err := carryOut(ctx, object, step, opts.Signature)
 	if !admission.Unwritten(err) && (!errors.Is(err, ErrChanged) || errors.Is(err, kube.ErrInDoubt)) {
@@ -321,15 +324,9 @@ func (w *worker) apply(pass context.Context, due objectStep, mayHaveLanded *atom
 	return err
 }
 
-type beforeWriteKey struct{}
-
-// stillOrdered fails if the order behind a step has lapsed. A step of several writes asks again, since the process may
-// have been paused between them.
-func stillOrdered(ctx context.Context) error {
-	if beforeWrite, _ := ctx.Value(beforeWriteKey{}).(func()); beforeWrite != nil {
-		beforeWrite()
-	}
-	return ctx.Err()
+// confirmIntent fails unless the intent behind a pass still stands.
+func (w *worker) confirmIntent(pass context.Context) error {
+	return loop.ConfirmIntent(pass, func() Intent { return w.actor.Intent().Intent }, w.scaler.opts.OnLapse)
 }
 
 // carryOut makes a step's write. The signature goes into the record of a new hold.

@@ -133,7 +133,7 @@ func (w *workload) Look(ctx context.Context) ([]Object, error) {
 	if w.mirror == nil || !w.mirror.Usable(ctx) {
 		object, err = w.read(ctx)
 	} else if state, ok := w.mirror.Get(w.spec.Namespace, w.spec.Name); ok {
-		object = &workloadObject{w, w.resource.Path(w.spec.Namespace, w.spec.Name), state}
+		object = &workloadObject{workload: w, path: w.resource.Path(w.spec.Namespace, w.spec.Name), workloadState: state}
 	}
 	if object == nil {
 		return nil, err
@@ -177,7 +177,7 @@ func (w *workload) read(ctx context.Context) (*workloadObject, error) {
 		}
 		// The count and the annotations must be those of one moment.
 		if scale == nil || scale.ResourceVersion == state.resourceVersion {
-			return &workloadObject{w, path, state}, nil
+			return &workloadObject{workload: w, path: path, workloadState: state}, nil
 		}
 	}
 	return nil, ErrChanged

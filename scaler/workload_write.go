@@ -21,6 +21,8 @@ type workloadObject struct {
 	*workload
 	path string
 	workloadState
+	// confirm is nil for a change that follows no intent, such as `release`.
+	confirm func(context.Context) error
 }
 
 // annotationEdits sets annotations, or removes those that are nil.
@@ -127,10 +129,16 @@ func (o *workloadObject) erase() annotationEdits {
 	return annotationEdits{marks.Meltdown: nil, marks.Replicas: nil, marks.Hold: nil, marks.Override: nil}
 }
 
+func (o *workloadObject) confirmBetweenWrites(confirm func(context.Context) error) {
+	o.confirm = confirm
+}
+
 // scale may follow another write of the same step.
 func (o *workloadObject) scale(ctx context.Context, replicas int32) error {
-	if err := stillOrdered(ctx); err != nil {
-		return err
+	if o.confirm != nil {
+		if err := o.confirm(ctx); err != nil {
+			return err
+		}
 	}
 	return o.patch(ctx, "/scale", nil, &replicas)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -163,7 +164,7 @@ func (s *session) watch(ctx context.Context) error {
 			return v.State == probe.Black && slices.ContainsFunc(v.Culprits, func(name string) bool { return slices.Contains(s.Webhooks, name) })
 		})
 		s.calledFor = s.calledFor || blocked
-		s.remedies.Observe(verdicts, "")
+		s.remedies.Observe(verdicts, model.Intent{})
 		switch seen := verdicts[0]; {
 		case blocked, !first && len(s.inForce()) > 0:
 		case seen.State == probe.Up:

@@ -68,7 +68,7 @@ func Of(ctx context.Context, t *targets.Target, h *host.Host, in policy.Inputs, 
 			continue
 		}
 		intent := policy.Decide(in, policy.Dependent{Dependent: d.Dependent})
-		status, next := scaler.Preview(ctx, d.ForScaler(""), inventory.Order(intent))
+		status, next := scaler.Preview(ctx, d.ForScaler(""), intent)
 		held[d.ID] = held[d.ID] || status.State == scaler.Held || status.State == scaler.Holding || next.Action == scaler.ActionHold && !next.Withheld
 		if status.State == scaler.Normal {
 			status.Message = WithReasons(status.Message, in.Verdicts, d.DependsOn)
@@ -104,7 +104,7 @@ func (d Dependent) turn() []int {
 }
 
 // restarts rules on each failing candidate. With recovering, dependencies that work are taken to have been Black.
-func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledger, intent policy.Intent, recovering bool) (rulings []string) {
+func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledger, intent model.Intent, recovering bool) (rulings []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	candidates, err := d.Restartable.Candidates(ctx)
@@ -117,9 +117,8 @@ func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledge
 	now := time.Now()
 	rules := policy.Restarts{Spec: *d.Restart, Startup: policy.StartupTime(d.Dependent, d.Target.Spec.Probes)}
 	if recovering && intent.State.Working() {
-		rules.Observe(policy.Intent{State: model.Black}, now)
+		rules.Observe(model.Intent{State: model.Black}, now)
 	}
-	intent.Bar = intent.AnyBar()
 	rules.Observe(intent, now)
 	occasion, _ := rules.Occasion(intent, now)
 	for _, c := range candidates {
@@ -133,13 +132,13 @@ func restarts(ctx context.Context, d inventory.Dependent, ledger restarter.Ledge
 		if ruling.Restart {
 			rulings = append(rulings, fmt.Sprintf("would restart %s because %s", c.Name, occasion.Why))
 		} else {
-			rulings = append(rulings, fmt.Sprintf("not restarting %s: %s", c.Name, ruling.Bar))
+			rulings = append(rulings, fmt.Sprintf("not restarting %s: %s", c.Name, ruling.Bar.Why))
 		}
 	}
 	return rulings
 }
 
-func noRestart(intent policy.Intent, verdicts []policy.Verdict, dependsOn []string) string {
+func noRestart(intent model.Intent, verdicts []policy.Verdict, dependsOn []string) string {
 	if intent.Cause != "" {
 		return "no restart is due while " + intent.Cause
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -111,9 +110,4 @@ func (d Dependent) ForScaler(installation string) scaler.Dependent {
 		held.Holder = d.Target.Name + "/" + d.Name + " of " + installation
 	}
 	return held
-}
-
-// Order returns an intent as the scaler takes it.
-func Order(intent policy.Intent) scaler.Order {
-	return scaler.Order{Want: intent.Want, Cause: intent.Cause, Withheld: intent.Bar, NoNewHolds: intent.BarsNew, Reclaim: intent.Reclaim}
 }

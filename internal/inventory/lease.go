@@ -69,14 +69,7 @@ func (s *leaseChecked) Look(ctx context.Context) ([]scaler.Object, error) {
 		}
 		f.Stopped = f.Running == ""
 		s.stoodStill.Store(f.Stopped)
-		objects[i] = withFacts{object, f}
+		objects[i] = scaler.WithFacts(object, f)
 	}
 	return objects, err
 }
-
-type withFacts struct {
-	scaler.Object
-	facts scaler.Facts
-}
-
-func (o withFacts) Facts() scaler.Facts { return o.facts }

@@ -21,7 +21,7 @@ import (
 type unseenHold struct{ scaler.Subject }
 
 func (unseenHold) Look(context.Context) ([]scaler.Object, error) {
-	return []scaler.Object{withFacts{facts: scaler.Facts{Marked: true, Down: true, Stopped: true, Unseen: "its process is unseen"}}}, nil
+	return []scaler.Object{scaler.WithFacts(nil, scaler.Facts{Marked: true, Down: true, Stopped: true, Unseen: "its process is unseen"})}, nil
 }
 
 func TestALeaseThatCannotBeReadProvesNothing(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/history"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -76,13 +77,13 @@ func level(warn bool) logrus.Level {
 }
 
 // Intent takes what the policy wants of a dependent, and logs a change together with its inputs at the debug level.
-func (j *Journal) Intent(dependent string, intent policy.Intent, in policy.Inputs) {
+func (j *Journal) Intent(dependent string, intent model.Intent, in policy.Inputs) {
 	if !j.Log.Logger.IsLevelEnabled(logrus.DebugLevel) {
 		return
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.intents.News(dependent, intent.Want.String()+policy.Gist(intent.AnyBar())) {
+	if !j.intents.News(dependent, intent.Want.String()+string(intent.AnyBar().Code)) {
 		return
 	}
 	var verdicts []string
@@ -90,7 +91,7 @@ func (j *Journal) Intent(dependent string, intent policy.Intent, in policy.Input
 		verdicts = append(verdicts, fmt.Sprint(v.Probe.Name, "=", v.State))
 	}
 	j.Log.WithFields(logrus.Fields{
-		"dependent": dependent, "want": intent.Want.String(), "cause": intent.Cause, "bar": intent.AnyBar(),
+		"dependent": dependent, "want": intent.Want.String(), "cause": intent.Cause, "bar": intent.AnyBar().Why,
 		"verdicts": strings.Join(verdicts, " "), "leading": in.Leading, "maintenance": in.Maintenance,
 		"lifecycle": in.Lifecycle.Reason, "etcdFails": in.EtcdFails,
 	}).Debug("the intent has changed")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 const (
@@ -132,7 +133,7 @@ type WebhookSituation struct {
 	AnsweringSince time.Time
 	// Blind is set while every probe is Unknown.
 	Blind bool
-	Bar   string
+	Bar   model.Bar
 }
 
 // Decide returns how the webhook should stand.
@@ -182,8 +183,8 @@ func (s WebhookSituation) decideNew(have Bypass, o WebhookOutage) BypassPlan {
 		return BypassPlan{Bypass: have}
 	case s.Unproven != "":
 		return BypassPlan{Bypass: have, Why: s.Unproven, Refused: true}
-	case s.Bar != "":
-		return BypassPlan{Bypass: have, Why: s.Bar, Refused: true}
+	case s.Bar.Applies():
+		return BypassPlan{Bypass: have, Why: s.Bar.Why, Refused: true}
 	case o.reverts >= mostReverts:
 		next.Ended = reverted
 	case !s.Now.Before(next.End()):

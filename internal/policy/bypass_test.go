@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 var epoch = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -39,20 +41,23 @@ func TestBypassPlan(t *testing.T) {
 		given      func(*WebhookSituation)
 		refusal    string
 	}{
-		"a dead webhook is bypassed":       {given: dead, want: Bypass{true, madeBy("me", 0)}},
-		"unless it is not listed":          {given: func(s *WebhookSituation) { dead(s); s.Listed = false }},
-		"or it is maintenance":             {given: func(s *WebhookSituation) { dead(s); s.Bar = "maintenance" }, refusal: "maintenance"},
-		"or it was released":               {given: dead, have: released, want: released, refusal: "release"},
-		"or a bypass has expired":          {given: dead, have: barred, want: barred, refusal: "maxDuration"},
-		"even if that record was erased":   {given: dead, outage: WebhookOutage{Last: barred}, refusal: "maxDuration"},
-		"or another's has only just gone":  {given: dead, outage: WebhookOutage{Doubt: true}},
-		"or the probe's word is old":       {given: func(s *WebhookSituation) { dead(s); s.WitnessIsOld = true }},
-		"an old word removes nothing":      {given: func(s *WebhookSituation) { dead(s); s.WitnessIsOld = true }, have: mine, want: mine},
-		"a release lapses":                 {given: dead, have: Bypass{BypassRecord: BypassRecord{OffUntil: epoch}}, want: Bypass{true, madeBy("me", 0)}},
-		"a release outlasts a recovery":    {given: answering(0), have: released, want: released},
-		"silence is no recovery":           {have: mine, want: mine},
-		"ours goes on recovery":            {given: answering(0), have: mine},
-		"also during maintenance":          {given: func(s *WebhookSituation) { answering(0)(s); s.Bar = "maintenance" }, have: mine},
+		"a dead webhook is bypassed":      {given: dead, want: Bypass{true, madeBy("me", 0)}},
+		"unless it is not listed":         {given: func(s *WebhookSituation) { dead(s); s.Listed = false }},
+		"or it is maintenance":            {given: func(s *WebhookSituation) { dead(s); s.Bar = model.Bar{Code: model.BarMaintenance, Why: "maintenance"} }, refusal: "maintenance"},
+		"or it was released":              {given: dead, have: released, want: released, refusal: "release"},
+		"or a bypass has expired":         {given: dead, have: barred, want: barred, refusal: "maxDuration"},
+		"even if that record was erased":  {given: dead, outage: WebhookOutage{Last: barred}, refusal: "maxDuration"},
+		"or another's has only just gone": {given: dead, outage: WebhookOutage{Doubt: true}},
+		"or the probe's word is old":      {given: func(s *WebhookSituation) { dead(s); s.WitnessIsOld = true }},
+		"an old word removes nothing":     {given: func(s *WebhookSituation) { dead(s); s.WitnessIsOld = true }, have: mine, want: mine},
+		"a release lapses":                {given: dead, have: Bypass{BypassRecord: BypassRecord{OffUntil: epoch}}, want: Bypass{true, madeBy("me", 0)}},
+		"a release outlasts a recovery":   {given: answering(0), have: released, want: released},
+		"silence is no recovery":          {have: mine, want: mine},
+		"ours goes on recovery":           {given: answering(0), have: mine},
+		"also during maintenance": {given: func(s *WebhookSituation) {
+			answering(0)(s)
+			s.Bar = model.Bar{Code: model.BarMaintenance, Why: "maintenance"}
+		}, have: mine},
 		"but not while blind":              {given: func(s *WebhookSituation) { answering(0)(s); s.Blind = true }, have: mine, want: mine},
 		"nor while a probe still names it": {given: func(s *WebhookSituation) { answering(0)(s); dead(s) }, have: mine, want: mine},
 		"another's stays at first":         {given: answering(ForeignPatience - time.Second), have: theirs, want: theirs},
@@ -131,7 +136,7 @@ func TestOneOutageGetsOneBoundedBypass(t *testing.T) {
 			s.Now = s.Now.Add(time.Duration(rapid.IntRange(0, 10).Draw(t, "minutes")) * time.Minute)
 			s.Witness = rapid.SampledFrom([]string{"", "webhooks", "leaseRenewal"}).Draw(t, "witness")
 			s.Blind = s.Witness == "" && rapid.Bool().Draw(t, "blind")
-			s.Bar = rapid.SampledFrom([]string{"", "", "maintenance"}).Draw(t, "withheld")
+			s.Bar = model.Bar{Why: rapid.SampledFrom([]string{"", "", "maintenance"}).Draw(t, "withheld")}
 			switch rapid.IntRange(0, 7).Draw(t, "owner") {
 			case 0:
 				have.Entry = false
@@ -143,7 +148,7 @@ func TestOneOutageGetsOneBoundedBypass(t *testing.T) {
 			p := s.Decide(have, o)
 			o.Wrote(p, s.Instance, s.Now)
 			if p.Entry && !have.Entry {
-				if s.Witness == "" || s.Bar != "" {
+				if s.Witness == "" || s.Bar.Applies() {
 					t.Fatalf("bypassed in %+v", s)
 				}
 				if placed++; placed == 1 {

@@ -85,6 +85,8 @@ func (o Object) isShared(me Holder) bool { return len(o.Holders.Others(me.Name))
 type Terms struct {
 	Holder  Holder
 	MaxHold config.HoldLimit
+	// DryRun reports each write in place of making it. It is reported after every other bar.
+	DryRun bool
 }
 
 // End returns when the object's hold must end, or zero if it has no limit. One that others want too ends when its record
@@ -115,40 +117,40 @@ type Step struct {
 	Holders      *model.Holders
 	Override     *model.Override
 	// Bar says why it may not be made.
-	Bar string
+	Bar model.Bar
 	// AwaitsAnswers is set, with no write, while a release waits for the end of a challenge.
 	AwaitsAnswers bool
 }
 
 // NextStep returns the write that an object needs.
-func NextStep(o Object, intent Intent, terms Terms, now time.Time) Step {
+func NextStep(o Object, intent model.Intent, terms Terms, now time.Time) Step {
 	step := wantedStep(o, intent, terms, now)
 	if step.Verb != NoWrite {
-		step.Bar = barOf(step, o, intent, now)
+		step.Bar = barOf(step, o, intent, terms, now)
 	}
-	if step.Bar != "" && step.Verb.ChangesOnlyARecord() {
+	if step.Bar.Applies() && step.Verb.ChangesOnlyARecord() {
 		return Step{}
 	}
 	return step
 }
 
-func barOf(step Step, o Object, intent Intent, now time.Time) string {
+func barOf(step Step, o Object, intent model.Intent, terms Terms, now time.Time) model.Bar {
 	// There may be no leader, as when a webhook refuses every Lease. The record has the limit that the leader went by.
-	leaderIsLate := intent.Bar == StandingBy && step.Overdue && IsPastItsLimit(o.HeldUntil, now)
+	leaderIsLate := intent.Bar.Code == model.BarStandingBy && step.Overdue && IsPastItsLimit(o.HeldUntil, now)
 	switch {
-	case intent.Bar != "" && !leaderIsLate:
+	case intent.Bar.Applies() && !leaderIsLate:
 		return intent.Bar
-	case step.Verb == Hold && intent.BarsNew != "":
+	case step.Verb == Hold && intent.BarsNew.Applies():
 		return intent.BarsNew
 	case step.Verb == Hold && o.Refusal != "":
-		return o.Refusal
-	case intent.DryRun:
-		return "dry run"
+		return model.Bar{Code: model.BarRefused, Why: o.Refusal}
+	case terms.DryRun:
+		return model.Bar{Code: model.BarDryRun, Why: "dry run"}
 	}
-	return ""
+	return model.Bar{}
 }
 
-func wantedStep(o Object, intent Intent, terms Terms, now time.Time) Step {
+func wantedStep(o Object, intent model.Intent, terms Terms, now time.Time) Step {
 	want, overdue := intent.Want, Reached(terms.End(o), now)
 	atOurLimit := o.Held() && o.HasRecord && Reached(terms.MaxHold.End(o.HeldSince), now)
 	// An override that waits for Up has served its purpose then.
@@ -309,8 +311,8 @@ func UndoStep(o Object, leaving Holder, override *model.Override) Step {
 // what may wait, and what stops or starts something before a mere record.
 func (s Step) Precedes(other Step) bool {
 	switch {
-	case (s.Bar == "") != (other.Bar == ""):
-		return s.Bar == ""
+	case s.Bar.Applies() != other.Bar.Applies():
+		return !s.Bar.Applies()
 	case s.Overdue != other.Overdue:
 		return s.Overdue
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"reflect"
 	"testing"
 	"time"
@@ -67,7 +68,7 @@ func TestNextStep(t *testing.T) {
 		"overridden and raised, but still marked": {Object{Marked: true, Override: byHand}, model.WantDown, Step{Verb: Release, Override: byHand, Why: "it is running again"}},
 		"overridden no longer":                    {Object{Override: expired}, model.WantDown, stop},
 	} {
-		if got := NextStep(tc.facts, Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
+		if got := NextStep(tc.facts, model.Intent{Want: tc.want, Cause: cause}, Terms{MaxHold: config.HoldLimit(maxHold)}, now); !reflect.DeepEqual(got, tc.step) {
 			t.Errorf("%s: %+v, want %+v", name, got, tc.step)
 		}
 	}
@@ -75,41 +76,48 @@ func TestNextStep(t *testing.T) {
 
 func TestWhatBarsAStep(t *testing.T) {
 	running, held := Object{}, Object{Marked: true, Down: true}
+	standby, maintenance := model.Bar{Code: model.BarStandingBy, Why: StandingBy}, model.Bar{Code: model.BarMaintenance, Why: InMaintenance}
 	dueAgo := func(ago time.Duration) Object {
 		return Object{Marked: true, Down: true, HasRecord: true, HeldSince: time.Now().Add(-ago - time.Hour), HeldUntil: time.Now().Add(-ago)}
 	}
 	for name, tc := range map[string]struct {
 		object Object
-		intent Intent
+		intent model.Intent
 		want   string
 	}{
-		"a standby holds nothing":                     {running, Intent{Want: model.WantDown, Bar: StandingBy, BarsNew: InMaintenance}, StandingBy},
-		"and releases nothing":                        {held, Intent{Want: model.WantUp, Bar: StandingBy}, StandingBy},
-		"not even at maxHold":                         {dueAgo(0), Intent{Bar: StandingBy}, StandingBy},
-		"unless no leader has by now":                 {dueAgo(takeoverDelay), Intent{Bar: StandingBy}, ""},
-		"a shoot that sleeps is not woken by maxHold": {dueAgo(time.Hour), Intent{Bar: "asleep"}, "asleep"},
-		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, Intent{Want: model.WantDown}, "taken"},
-		"maintenance bars a hold":                     {running, Intent{Want: model.WantDown, BarsNew: InMaintenance, DryRun: true}, InMaintenance},
-		"but no release":                              {held, Intent{Want: model.WantUp, BarsNew: InMaintenance}, ""},
-		"a dry run bars both":                         {held, Intent{Want: model.WantUp, DryRun: true}, "dry run"},
-		"nothing to do is not refused":                {running, Intent{Want: model.WantUp, Bar: StandingBy}, ""},
+		"a standby holds nothing":                     {running, model.Intent{Want: model.WantDown, Bar: standby, BarsNew: maintenance}, StandingBy},
+		"and releases nothing":                        {held, model.Intent{Want: model.WantUp, Bar: standby}, StandingBy},
+		"not even at maxHold":                         {dueAgo(0), model.Intent{Bar: standby}, StandingBy},
+		"unless no leader has by now":                 {dueAgo(takeoverDelay), model.Intent{Bar: standby}, ""},
+		"a shoot that sleeps is not woken by maxHold": {dueAgo(time.Hour), model.Intent{Bar: model.Bar{Code: model.BarLifecycle, Why: "asleep"}}, "asleep"},
+		"a lock that is taken bars a hold":            {Object{Refusal: "taken"}, model.Intent{Want: model.WantDown}, "taken"},
+		"maintenance bars a hold":                     {running, model.Intent{Want: model.WantDown, BarsNew: maintenance}, InMaintenance},
+		"but no release":                              {held, model.Intent{Want: model.WantUp, BarsNew: maintenance}, ""},
+		"nothing to do is not refused":                {running, model.Intent{Want: model.WantUp, Bar: standby}, ""},
 	} {
-		if got := NextStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour)}, time.Now()).Bar; got != tc.want {
-			t.Errorf("%s: barred by %q, want %q", name, got, tc.want)
+		for _, dryRun := range []bool{false, true} {
+			step := NextStep(tc.object, tc.intent, Terms{MaxHold: config.HoldLimit(time.Hour), DryRun: dryRun}, time.Now())
+			want := tc.want
+			if dryRun && step.Verb != NoWrite {
+				want = cmp.Or(want, "dry run")
+			}
+			if step.Bar.Why != want {
+				t.Errorf("%s, dry run %t: barred by %q, want %q", name, dryRun, step.Bar.Why, want)
+			}
 		}
 	}
 }
 
 func TestOnlyAZeroThatCloselyFollowsOurReleaseIsReclaimed(t *testing.T) {
 	now := time.Now()
-	echo, shoot := Object{Down: true, ReleasedAt: now.Add(time.Second - reclaimWindow)}, Intent{Want: model.WantUp, Reclaim: true}
+	echo, shoot := Object{Down: true, ReleasedAt: now.Add(time.Second - reclaimWindow)}, model.Intent{Want: model.WantUp, Reclaim: true}
 	for name, tc := range map[string]struct {
 		object Object
-		intent Intent
+		intent model.Intent
 		want   Verb
 	}{
 		"in a shoot":     {echo, shoot, Reclaim},
-		"elsewhere":      {echo, Intent{Want: model.WantUp}, NoWrite},
+		"elsewhere":      {echo, model.Intent{Want: model.WantUp}, NoWrite},
 		"later":          {Object{Down: true, ReleasedAt: now.Add(-reclaimWindow)}, shoot, NoWrite},
 		"never released": {Object{Down: true}, shoot, NoWrite},
 		"running":        {Object{ReleasedAt: now}, shoot, NoWrite},

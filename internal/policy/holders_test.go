@@ -53,7 +53,7 @@ func TestAHoldThatOthersMayWant(t *testing.T) {
 	} {
 		object := Object{Marked: true, Down: true, HasRecord: true, HeldSince: now, Holders: tc.holders, ChallengeAge: tc.age}
 		terms := Terms{MaxHold: config.Never, Holder: Holder{Name: "me", HasAsked: tc.hasAsked, AnswerTime: answerTime}}
-		step := NextStep(object, Intent{Want: tc.want}, terms, now)
+		step := NextStep(object, model.Intent{Want: tc.want}, terms, now)
 		if step.Verb != tc.verb || step.AwaitsAnswers != tc.awaits || !reflect.DeepEqual(step.Holders, tc.next) {
 			t.Errorf("%s: %q with holders %+v, awaiting: %t; want %q with %+v, awaiting: %t", name, step.Verb, step.Holders, step.AwaitsAnswers, tc.verb, tc.next, tc.awaits)
 		}
@@ -77,7 +77,7 @@ func TestASharedHoldLastsAsLongAsItsLongestLimit(t *testing.T) {
 		tc.holders.AnswerSeconds = 1
 		object := Object{Marked: true, Down: true, HasRecord: true, HeldSince: since, HeldUntil: since.Add(time.Hour), Holders: &tc.holders, ChallengeAge: time.Second}
 		for _, want := range []model.Want{model.WantDown, model.WantNothing} {
-			if got := NextStep(object, Intent{Want: want}, terms, since.Add(tc.after)).Verb; got != tc.want {
+			if got := NextStep(object, model.Intent{Want: want}, terms, since.Add(tc.after)).Verb; got != tc.want {
 				t.Errorf("%s, wanted %s: %q, want %q", name, want, got, tc.want)
 			}
 		}

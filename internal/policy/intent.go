@@ -1,12 +1,10 @@
 package policy
 
 import (
-	"cmp"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
@@ -20,6 +18,8 @@ type Inputs struct {
 	Gardener    bool
 	Leading     bool
 	Maintenance bool
+	// ValidUntil is when all this must be gathered again; see [ValidUntil].
+	ValidUntil time.Time
 }
 
 // A Dependent is a config entry, and whether any entry holds its subject now. The zero value stands for the remedies.
@@ -28,21 +28,19 @@ type Dependent struct {
 	Held bool
 }
 
-// An Intent is what is wanted of a dependent, why, and what bars it. It holds for the moment of its Inputs only,
-// so an actor has it decided again just before each write.
-type Intent struct {
-	Want model.Want
-	// State is that of the dependencies together, and Cause says why.
-	State model.State
-	Cause string
-	// Bar says why nothing may be written, and BarsNew why nothing new may be begun while releases go on.
-	Bar, BarsNew string
-	// Doubt is about the silent controller that a restart is for. Whether it bars one depends on the subject's process.
-	Doubt evidence.Doubt
-	// Reclaim is set where a zero that closely follows our release is an echo of the hold.
-	Reclaim bool
-	// DryRun reports each write in place of making it. It is reported after every other bar.
-	DryRun bool
+// intentLife is shorter than any standstill that voids a verdict, so no Intent from before one is acted on after it.
+const intentLife = time.Second
+
+// ValidUntil returns how long inputs that are gathered now can be relied on. The changes are the times at which the
+// clock alone alters one of them, such as the end of a leader's term. A zero time is none.
+func ValidUntil(now time.Time, changes ...time.Time) time.Time {
+	life := intentLife
+	for _, at := range changes {
+		if !at.IsZero() {
+			life = min(life, at.Sub(now))
+		}
+	}
+	return now.Add(life)
 }
 
 // The bars that are reported outside an Intent too.
@@ -51,66 +49,66 @@ const (
 	InMaintenance = "in a maintenance window"
 )
 
-// gates lists what can bar a write, in the order in which they are reported.
-var gates = []struct {
-	newOnly bool
-	bar     func(Inputs, Dependent, model.State) string
-}{
-	{bar: func(in Inputs, _ Dependent, _ model.State) string {
-		return when(in.Lifecycle.Phase == Waiting, in.Lifecycle.Reason)
-	}},
+// barOfAllWrites returns the first reason to write nothing at all.
+func barOfAllWrites(in Inputs, d Dependent) model.Bar {
 	// A dead webhook takes our Lease along with everyone's, so host subjects and remedies do not wait for it.
-	{bar: func(in Inputs, d Dependent, _ model.State) string { return when(d.In != "" && !in.Leading, StandingBy) }},
-	{newOnly: true, bar: func(in Inputs, _ Dependent, _ model.State) string { return when(in.Maintenance, InMaintenance) }},
-	{newOnly: true, bar: func(_ Inputs, d Dependent, _ model.State) string {
-		return when(d.Restart != nil && d.Held, "it is held")
-	}},
-	{newOnly: true, bar: sharedCause},
+	needsLeader := d.In != ""
+	switch {
+	case in.Lifecycle.Phase == Waiting:
+		return model.Bar{Code: model.BarLifecycle, Why: in.Lifecycle.Reason}
+	case needsLeader && !in.Leading:
+		return model.Bar{Code: model.BarStandingBy, Why: StandingBy}
+	}
+	return model.Bar{}
 }
 
-func when(condition bool, bar string) string {
-	if condition {
-		return bar
+// barOfNewActions returns the first reason to begin nothing new.
+func barOfNewActions(in Inputs, d Dependent, state model.State) model.Bar {
+	switch {
+	case in.Maintenance:
+		return model.Bar{Code: model.BarMaintenance, Why: InMaintenance}
+	case d.Restart != nil && d.Held:
+		return model.Bar{Code: model.BarHeld, Why: "it is held"}
+	case d.Restart != nil && state == model.Black:
+		return sharedCause(in, d)
 	}
-	return ""
+	return model.Bar{}
 }
 
 // sharedCause says why restarting something that is Black would not help.
-func sharedCause(in Inputs, d Dependent, state model.State) string {
-	if d.Restart == nil || state != model.Black {
-		return ""
-	}
+func sharedCause(in Inputs, d Dependent) model.Bar {
 	if in.EtcdFails {
-		return "the apiserver blames etcd, which a restart cannot mend"
+		return model.Bar{Code: model.BarEtcdFails, Why: "the apiserver blames etcd, which a restart cannot mend"}
 	}
 	silentController := slices.ContainsFunc(in.Verdicts, func(v Verdict) bool {
 		return v.Probe.ControllerLease != nil && v.State == model.Black && slices.Contains(d.DependsOn, v.Probe.Name)
 	})
 	for _, v := range in.Verdicts {
 		if v.SharedCause != "" && slices.Contains(d.DependsOn, v.Probe.Name) {
-			return notItsFault + v.SharedCause
+			return model.Bar{Code: model.BarSharedCause, Why: notItsFault + v.SharedCause}
 		}
 		if v.Failure != "" {
 			v.State, v.Message = model.Black, v.Failure
 		}
 		if silentController && v.Probe.LeaseRenewal != nil && !v.State.Working() {
-			return "a restarted controller could not take its Lease either, since " + v.String()
+			return model.Bar{Code: model.BarRenewalFails, Why: "a restarted controller could not take its Lease either, since " + v.String()}
 		}
 	}
-	return ""
+	return model.Bar{}
 }
 
 // Decide returns the Intent for a dependent.
-func Decide(in Inputs, d Dependent) Intent {
-	var intent Intent
+func Decide(in Inputs, d Dependent) model.Intent {
+	intent := model.Intent{ValidUntil: in.ValidUntil}
 	intent.State, intent.Cause = Combine(in.Verdicts, d.DependsOn)
 	gardenersOwn := d.Workload != nil && d.In == config.InManagement
 	switch {
 	case in.Lifecycle.Phase == Stopped && gardenersOwn:
-		intent = Intent{Want: model.WantDisowned, Cause: in.Lifecycle.Reason}
+		intent = model.Intent{Want: model.WantDisowned, Cause: in.Lifecycle.Reason, ValidUntil: in.ValidUntil}
 	case in.Lifecycle.Phase == Stopped:
 		// Gardener puts back only its own workloads, so any other hold keeps its record until the shoot wakes.
-		return Intent{Cause: in.Lifecycle.Reason, Bar: in.Lifecycle.Reason}
+		asleep := model.Bar{Code: model.BarLifecycle, Why: in.Lifecycle.Reason}
+		return model.Intent{Cause: in.Lifecycle.Reason, Bar: asleep, ValidUntil: in.ValidUntil}
 	case intent.State == model.Black:
 		intent.Want = model.WantDown
 	case intent.State.Working():
@@ -119,21 +117,6 @@ func Decide(in Inputs, d Dependent) Intent {
 	if d.Restart != nil {
 		intent.Doubt = doubtAbout(in.Verdicts, d.DependsOn)
 	}
-	for _, gate := range gates {
-		if bar := gate.bar(in, d, intent.State); gate.newOnly {
-			intent.BarsNew = cmp.Or(intent.BarsNew, bar)
-		} else {
-			intent.Bar = cmp.Or(intent.Bar, bar)
-		}
-	}
+	intent.Bar, intent.BarsNew = barOfAllWrites(in, d), barOfNewActions(in, d, intent.State)
 	return intent
-}
-
-// AnyBar says why nothing new may be begun, or returns "".
-func (i Intent) AnyBar() string { return cmp.Or(i.Bar, i.BarsNew) }
-
-// Gist leaves out what follows a colon in a bar. That quotes a probe, whose counts and ages change from round to round.
-func Gist(bar string) string {
-	head, _, _ := strings.Cut(bar, ": ")
-	return head
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
@@ -65,7 +66,7 @@ func TestDecide(t *testing.T) {
 			tc.given(&in)
 		}
 		got := Decide(in, tc.dependent)
-		if got.Want != tc.want || got.Bar != tc.bar || got.Reclaim != tc.reclaim || !strings.Contains(got.BarsNew, tc.barsNew) || (got.BarsNew == "") != (tc.barsNew == "") {
+		if got.Want != tc.want || got.Bar.Why != tc.bar || got.Reclaim != tc.reclaim || !strings.Contains(got.BarsNew.Why, tc.barsNew) || !got.BarsNew.Applies() != (tc.barsNew == "") {
 			t.Errorf("%s: %+v, want %s, barred by %q, and anything new by %q", name, got, tc.want, tc.bar, tc.barsNew)
 		}
 	}
@@ -90,6 +91,29 @@ func TestSweep(t *testing.T) {
 	} {
 		if got, _ := Sweep(tc.item); got != tc.want {
 			t.Errorf("%s: %d, want %d", name, got, tc.want)
+		}
+	}
+}
+
+func TestAnIntentEndsWithTheFirstChangeThatTheClockBrings(t *testing.T) {
+	now := time.Now()
+	soon, sooner := now.Add(intentLife/2), now.Add(intentLife/4)
+	for name, tc := range map[string]struct {
+		changes []time.Time
+		want    time.Time
+	}{
+		"none":          {[]time.Time{{}}, now.Add(intentLife)},
+		"a distant one": {[]time.Time{now.Add(time.Hour)}, now.Add(intentLife)},
+		"several":       {[]time.Time{soon, sooner, {}}, sooner},
+	} {
+		for _, phase := range []Phase{Active, Waiting, Stopped} {
+			in := Inputs{Lifecycle: Lifecycle{Phase: phase}, ValidUntil: ValidUntil(now, tc.changes...)}
+			gardenersOwn := Dependent{Dependent: config.Dependent{Workload: &config.Workload{}, In: config.InManagement}}
+			for _, d := range []Dependent{{}, gardenersOwn} {
+				if intent := Decide(in, d); intent.Lapsed(tc.want.Add(-time.Millisecond)) || !intent.Lapsed(tc.want) {
+					t.Errorf("%s, in phase %d: valid for %s, want %s", name, phase, intent.ValidUntil.Sub(now), tc.want.Sub(now))
+				}
+			}
 		}
 	}
 }

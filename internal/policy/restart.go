@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
@@ -36,7 +35,7 @@ type Occasion struct {
 }
 
 // Observe takes the state of the dependencies.
-func (r *Restarts) Observe(intent Intent, now time.Time) {
+func (r *Restarts) Observe(intent model.Intent, now time.Time) {
 	if intent.State == model.Unknown || agree(intent.State, r.settled) {
 		return
 	}
@@ -56,11 +55,11 @@ func (r *Restarts) Observe(intent Intent, now time.Time) {
 }
 
 // Occasion returns the reason to restart, or nil, and whether it may be acted on now.
-func (r *Restarts) Occasion(intent Intent, now time.Time) (o *Occasion, due bool) {
+func (r *Restarts) Occasion(intent model.Intent, now time.Time) (o *Occasion, due bool) {
 	if o = r.occasion; o == nil || !o.until.IsZero() && !now.Before(o.until) {
 		return nil, false
 	}
-	return o, intent.State != model.Unknown && (!o.once || intent.Bar == "")
+	return o, intent.State != model.Unknown && (!o.once || !intent.AnyBar().Applies())
 }
 
 // Looked says that all candidates have been judged on an occasion.
@@ -84,7 +83,7 @@ type Candidate struct {
 const notItsFault = "the controller's silence may not be its own fault, since "
 
 // doubtAbout returns the doubt that is hardest to settle, of those about a dependent's controllers.
-func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt evidence.Doubt) {
+func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt model.Doubt) {
 	for _, v := range verdicts {
 		if v.Doubt.Why != "" && slices.Contains(dependsOn, v.Probe.Name) && (doubt.Why == "" || doubt.OnlyOtherAPIServers) {
 			doubt = v.Doubt
@@ -94,14 +93,14 @@ func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt evidence.Doubt) {
 }
 
 // settles reports whether the candidate's own process shows what the apiserver could not.
-func (c Candidate) settles(doubt evidence.Doubt) bool {
+func (c Candidate) settles(doubt model.Doubt) bool {
 	// A few controllers run on when they lose their Lease, so outliving it does not outweigh a refusal that we saw.
 	return doubt.Why == "" || c.Hangs || doubt.OnlyOtherAPIServers && c.outlivedItsLease(doubt)
 }
 
 // outlivedItsLease reports whether the process that last renewed the Lease still runs. Had its renewals been refused,
 // it would have exited.
-func (c Candidate) outlivedItsLease(doubt evidence.Doubt) bool {
+func (c Candidate) outlivedItsLease(doubt model.Doubt) bool {
 	started := c.Processes[c.hostnameOf(doubt.Holder)]
 	return !started.IsZero() && started.Before(doubt.Renewed)
 }
@@ -124,11 +123,15 @@ type Ruling struct {
 	Restart bool
 	// Charge is set if the restart counts against the budget. Its siblings' then do not.
 	Charge bool
-	Bar    string
+	Bar    model.Bar
+}
+
+func barred(code model.BarCode, why string) Ruling {
+	return Ruling{Bar: model.Bar{Code: code, Why: why}}
 }
 
 // Judge rules on a candidate.
-func (r *Restarts) Judge(o *Occasion, c Candidate, intent Intent, now time.Time) Ruling {
+func (r *Restarts) Judge(o *Occasion, c Candidate, intent model.Intent, now time.Time) Ruling {
 	group, begun := o.owed[c.Group]
 	owed, known := group[c.ID]
 	successor := begun && !owed && r.Spec.When == config.WhenRecovered
@@ -137,27 +140,27 @@ func (r *Restarts) Judge(o *Occasion, c Candidate, intent Intent, now time.Time)
 		// A workload that we rolled is its own successor, and is not known to be failing.
 		return Ruling{}
 	case successor:
-		return Ruling{Bar: "it replaces one that was restarted after this recovery, so it fails for reasons of its own"}
+		return barred(model.BarSuccessor, "it replaces one that was restarted after this recovery, so it fails for reasons of its own")
 	case c.Refusal != "":
-		return Ruling{Bar: c.Refusal}
-	case intent.Bar != "":
-		return Ruling{Bar: intent.Bar}
+		return barred(model.BarRefused, c.Refusal)
+	case intent.AnyBar().Applies():
+		return Ruling{Bar: intent.AnyBar()}
 	case r.Startup > 0 && c.ProcessesUnseen != "":
-		return Ruling{Bar: "it may be starting and not wedged: " + c.ProcessesUnseen}
+		return barred(model.BarProcessUnseen, "it may be starting and not wedged: "+c.ProcessesUnseen)
 	case r.Startup > 0 && c.BackingOff:
-		return Ruling{Bar: "it is not wedged but between two processes: the kubelet is backing off, or about to start it"}
+		return barred(model.BarBackingOff, "it is not wedged but between two processes: the kubelet is backing off, or about to start it")
 	case now.Sub(c.Started).Abs() < r.Startup: // a start in the future is by a node's clock that is wrong
-		return Ruling{Bar: fmt.Sprintf("its process is new: it has %s from its start to take its Lease", r.Startup)}
+		return barred(model.BarStarting, fmt.Sprintf("its process is new: it has %s from its start to take its Lease", r.Startup))
 	case !c.settles(intent.Doubt):
-		return Ruling{Bar: "its process is not seen to be wedged, and " + notItsFault + intent.Doubt.Why}
+		return barred(model.BarDoubt, "its process is not seen to be wedged, and "+notItsFault+intent.Doubt.Why)
 	case owed:
 		return Ruling{Restart: true}
 	}
 	bar := r.overBudget(c, now)
-	return Ruling{Restart: bar == "", Charge: bar == "", Bar: bar}
+	return Ruling{Restart: !bar.Applies(), Charge: !bar.Applies(), Bar: bar}
 }
 
-func (r *Restarts) overBudget(c Candidate, now time.Time) string {
+func (r *Restarts) overBudget(c Candidate, now time.Time) model.Bar {
 	// A time far ahead was written by a wrong clock, and would block restarts for as long.
 	farAhead := func(at time.Time) bool { return at.After(now.Add(r.Spec.Cooldown)) }
 	inPeriod := func(restarts []time.Time) (n int) {
@@ -177,11 +180,11 @@ func (r *Restarts) overBudget(c Candidate, now time.Time) string {
 	spent := max(inPeriod(c.Restarts), inPeriod(slices.DeleteFunc(slices.Clone(c.RecordedRestarts), farAhead)))
 	switch {
 	case spent >= r.Spec.Budget:
-		return fmt.Sprintf("its budget of %d restarts in %s is spent", r.Spec.Budget, r.Spec.BudgetPeriod)
+		return model.Bar{Code: model.BarBudgetSpent, Why: fmt.Sprintf("its budget of %d restarts in %s is spent", r.Spec.Budget, r.Spec.BudgetPeriod)}
 	case now.Sub(last) < r.Spec.Cooldown:
-		return fmt.Sprintf("it was restarted at %s, and its cooldown is %s", rfc3339(last), r.Spec.Cooldown)
+		return model.Bar{Code: model.BarCooldown, Why: fmt.Sprintf("it was restarted at %s, and its cooldown is %s", rfc3339(last), r.Spec.Cooldown)}
 	}
-	return ""
+	return model.Bar{}
 }
 
 // Charged begins a group's restart, which each of the given candidates is owed.

@@ -48,10 +48,10 @@ func TestWhenASilentControllerIsRestarted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules := Restarts{Spec: config.Restart{When: config.WhenBlack, Cooldown: time.Minute, Budget: 2, BudgetPeriod: time.Hour}, Startup: time.Minute}
-			intent := Intent{State: model.Black, Bar: test.cause, Doubt: test.doubt}
+			intent := model.Intent{State: model.Black, BarsNew: model.Bar{Why: test.cause}, Doubt: test.doubt}
 			rules.Observe(intent, now)
 			occasion, _ := rules.Occasion(intent, now)
-			if got := rules.Judge(occasion, test.candidate, intent, now); got.Restart != (test.bar == "") || !strings.Contains(got.Bar, test.bar) {
+			if got := rules.Judge(occasion, test.candidate, intent, now); got.Restart != (test.bar == "") || !strings.Contains(got.Bar.Why, test.bar) {
 				t.Errorf("ruling = %+v, want the bar %q", got, test.bar)
 			}
 		})

@@ -13,15 +13,15 @@ const ForeignPatience = 5 * time.Minute
 // BlindMarkLife is how long marks outlast our sight of their cause. After that nobody vouches for what they say.
 const BlindMarkLife = time.Hour
 
-// MarkIntent is what the probes mean for a target's zombie marks.
-type MarkIntent struct {
+// MarkSituation is what the probes mean for a target's zombie marks.
+type MarkSituation struct {
 	// State is Black, Up or Unknown.
 	State model.State
 	// Since is when it became Up or Unknown.
 	Since time.Time
 	// CauseKnown is set if a new mark would name a cause.
 	CauseKnown bool
-	Bar        string
+	Bar        model.Bar
 }
 
 // Markable is how one object stands that can be marked.
@@ -34,14 +34,14 @@ type Markable struct {
 }
 
 // MarkStep returns whether an object's mark is to be written, or removed.
-func MarkStep(o Markable, intent MarkIntent, now time.Time) (mark, unmark bool) {
+func MarkStep(o Markable, s MarkSituation, now time.Time) (mark, unmark bool) {
 	switch {
-	case intent.State == model.Unknown:
-		return false, o.Ours && now.Sub(intent.Since) >= BlindMarkLife
-	case o.Mine && (o.KeptOff || intent.State == model.Up), o.Ours && intent.State == model.Up && now.Sub(intent.Since) >= ForeignPatience:
+	case s.State == model.Unknown:
+		return false, o.Ours && now.Sub(s.Since) >= BlindMarkLife
+	case o.Mine && (o.KeptOff || s.State == model.Up), o.Ours && s.State == model.Up && now.Sub(s.Since) >= ForeignPatience:
 		return false, true
-	case intent.State == model.Up || o.KeptOff || intent.Bar != "":
+	case s.State == model.Up || o.KeptOff || s.Bar.Applies():
 		return false, false
 	}
-	return !o.Marked || o.Mine && !o.HasCause && intent.CauseKnown, false
+	return !o.Marked || o.Mine && !o.HasCause && s.CauseKnown, false
 }

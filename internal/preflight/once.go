@@ -49,7 +49,7 @@ func Once(ctx context.Context, t *targets.Target, h *host.Host) Result {
 // subjectFault says why a dependent's subject cannot be acted on, or returns "".
 func subjectFault(ctx context.Context, d inventory.Dependent) string {
 	if d.Holdable != nil {
-		if status, _ := scaler.Preview(ctx, d.ForScaler(""), scaler.Order{}); status.State == scaler.Failed || status.State == scaler.Missing && !d.Optional {
+		if status, _ := scaler.Preview(ctx, d.ForScaler(""), scaler.Intent{}); status.State == scaler.Failed || status.State == scaler.Missing && !d.Optional {
 			return status.Message
 		}
 		return ""

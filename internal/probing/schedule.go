@@ -89,9 +89,17 @@ func (s *Set) expect(p *probeState, by time.Time) {
 // expire voids the verdict of a probe that is overdue, and the look that it has in flight. The process was paused or
 // starved, and anything may have happened meanwhile. Whichever goroutine is thawed first finds that out.
 func (s *Set) expire(p *probeState) {
-	if !p.dueBy.IsZero() && time.Since(p.dueBy) > staleMargin {
+	if stale := p.staleAt(); !stale.IsZero() && !time.Now().Before(stale) {
 		s.void(p)
 	}
+}
+
+// staleAt returns when the probe's verdict is void unless its loop is heard of. It is zero if there is none to void.
+func (p *probeState) staleAt() time.Time {
+	if p.dueBy.IsZero() || p.latest.Reason == probe.ReasonStale {
+		return time.Time{}
+	}
+	return p.dueBy.Add(staleMargin)
 }
 
 // VoidBefore voids the verdicts that rest on a look from before a pause, although their probes are not due yet.

@@ -28,7 +28,7 @@ type Set struct {
 	probes []*probeState
 	// internalReadyz checks the internal path, whether or not the config probes it.
 	internalReadyz probe.Probe
-	// changed is called after each result, without the mutex.
+	// changed is called after each result and each change of the path, without the mutex.
 	changed  func()
 	oneRound bool
 
@@ -177,8 +177,13 @@ func (s *Set) checkPath(ctx context.Context, p *probeState) (result probe.Result
 	result = s.ask(ctx, p, s.internalReadyz, p.spec.Timeout)
 	if ctx.Err() == nil {
 		s.mu.Lock()
+		pathChanged := pathOf(result) != pathOf(s.path) || blamesEtcd(result) != blamesEtcd(s.path)
 		s.setPath(began, result)
 		s.mu.Unlock()
+		if pathChanged {
+			// Other verdicts may have changed with it, and this look may be a long one.
+			s.changed()
+		}
 	}
 	return result, pathOf(result) != policy.PathUnseen && !p.gate.Closed(pathOf(result))
 }
@@ -326,13 +331,17 @@ func (s *Set) storageRefused() {
 	}
 }
 
-// Snapshot returns the verdicts as they are now, for reports and for the policy.
+// Snapshot returns the verdicts as they are now, for reports and for the policy. The inputs are valid until the first
+// verdict would go stale.
 func (s *Set) Snapshot() (verdicts []verdict.Verdict, in policy.Inputs) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	in.EtcdFails = blamesEtcd(s.path)
 	for _, p := range s.probes {
 		s.expire(p)
+		if stale := p.staleAt(); !stale.IsZero() && (in.ValidUntil.IsZero() || stale.Before(in.ValidUntil)) {
+			in.ValidUntil = stale
+		}
 		v := policy.Verdict{
 			Probe: p.spec, State: p.verdict.State, Message: p.verdict.Message,
 			Margin: p.verdict.Evidence.Margin, SharedCause: p.verdict.Evidence.SharedCause, Doubt: p.verdict.Evidence.Doubt,

@@ -1,9 +1,11 @@
 package remedy
 
 import (
+	"sync"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 )
 
@@ -14,6 +16,25 @@ func replace[V comparable](actor *loop.Actor[V], next func(V) V) {
 		*view = next(old)
 		return *view != old
 	})
+}
+
+// latestIntent is kept apart from an actor's view, since a renewal must not cut a step short. It is set after the view:
+// whoever finds it renewed then also finds a step that is out of date cancelled.
+type latestIntent struct {
+	mu     sync.Mutex
+	intent model.Intent
+}
+
+func (l *latestIntent) set(intent model.Intent) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.intent = intent
+}
+
+func (l *latestIntent) get() model.Intent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.intent
 }
 
 // A journal reports actions. A refusal, failure or dry run that only repeats itself is reported once.

@@ -16,6 +16,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -34,7 +35,8 @@ const (
 
 // bypassView changes whenever the probes give a reason to look again.
 type bypassView struct {
-	digest, withheld string
+	digest string
+	bar    model.Bar
 	// entrySeen is set while a webhooks probe sees a bypass.
 	entrySeen bool
 }
@@ -49,6 +51,7 @@ type bypass struct {
 	spec     config.WebhookBypass
 	interval time.Duration
 	actor    *loop.Actor[bypassView]
+	intent   latestIntent
 	verdicts atomic.Pointer[[]verdict.Verdict]
 	journal  *journal
 	grants   *optionalGrants
@@ -82,7 +85,7 @@ func (b *bypass) names() []string { return b.spec.Webhooks }
 
 func (b *bypass) listed(webhook string) bool { return slices.Contains(b.names(), webhook) }
 
-func (b *bypass) observe(verdicts []verdict.Verdict, withheld string) {
+func (b *bypass) observe(verdicts []verdict.Verdict, intent model.Intent) {
 	view := bypassView{entrySeen: slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return v.Evidence.BypassSeen })}
 	if len(b.names()) > 0 {
 		b.verdicts.Store(new(slices.Clone(verdicts)))
@@ -90,9 +93,10 @@ func (b *bypass) observe(verdicts []verdict.Verdict, withheld string) {
 		for _, name := range b.names() {
 			digest = append(digest, witnessOf(verdicts, name))
 		}
-		view.digest, view.withheld = strings.Join(digest, ","), withheld
+		view.digest, view.bar = strings.Join(digest, ","), intent.AnyBar()
 	}
 	replace(b.actor, func(bypassView) bypassView { return view })
+	b.intent.set(intent)
 }
 
 // report works out what has expired as of now, since that needs no sight of the cluster.
@@ -112,7 +116,7 @@ func blind(verdicts []verdict.Verdict) bool {
 type round struct {
 	began    time.Time
 	verdicts []verdict.Verdict
-	withheld string
+	bar      model.Bar
 	status   map[string]report.Bypass
 	// next is when to look again at the latest.
 	next     time.Time
@@ -157,7 +161,7 @@ func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Durat
 	if !b.hasCauseToLook(view) {
 		return notPolled, nil
 	}
-	r := &round{began: time.Now(), verdicts: *b.verdicts.Load(), withheld: view.withheld, status: map[string]report.Bypass{}}
+	r := &round{began: time.Now(), verdicts: *b.verdicts.Load(), bar: view.bar, status: map[string]report.Bypass{}}
 	r.next = r.began.Add(b.quietPause())
 	configurations, err := b.list(current)
 	if current.Err() != nil {
@@ -171,7 +175,9 @@ func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Durat
 	outages := map[site]*policy.WebhookOutage{}
 	for _, c := range configurations {
 		if c.concerns(b.names()) {
-			b.BeforeWrite()
+			if err := loop.ConfirmIntent(current, b.intent.get, b.OnLapse); err != nil {
+				return 0, err
+			}
 		}
 		if current.Err() != nil {
 			return 0, nil
@@ -229,7 +235,7 @@ func (b *bypass) situation(at site, r *round) policy.WebhookSituation {
 	s := policy.WebhookSituation{
 		Now: time.Now(), Instance: b.Instance, MaxDuration: b.spec.MaxDuration,
 		Witness: witnessOf(r.verdicts, at.webhook), WitnessIsOld: witnessOf(recent(b.Spec, r.verdicts), at.webhook) == "",
-		Blind: blind(r.verdicts), Bar: r.withheld,
+		Blind: blind(r.verdicts), Bar: r.bar,
 	}
 	if answers, listed := b.streaks[at.webhook]; listed {
 		s.Listed, s.AnsweringSince = true, answers.answeringSince()

@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
@@ -77,9 +78,9 @@ func TestAFleetsTargetIsPolledOnlyWhileItHasABypass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := &damaged{}
 		r := cluster.start(t, config.Target{Discover: &config.Discover{}})
-		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up, Evidence: evidence.Evidence{BypassSeen: true}}}}, "")
+		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up, Evidence: evidence.Evidence{BypassSeen: true}}}}, model.Intent{})
 		time.Sleep(2 * time.Minute)
-		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up}}}, "")
+		r.Observe([]verdict.Verdict{{Result: probe.Result{State: probe.Up}}}, model.Intent{})
 		lists := cluster.lists.Load()
 		time.Sleep(time.Hour)
 		if later := cluster.lists.Load() - lists; !cluster.removed.Load() || later > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
 )
@@ -33,8 +34,8 @@ type Options struct {
 	DryRun       bool
 	// ListedOnly leaves the webhooks that Spec does not list out of sight.
 	ListedOnly bool
-	// BeforeWrite, if not nil, is called just before a write. It may call Observe, and so stop the write.
-	BeforeWrite func()
+	// OnLapse, if not nil, is called when a write is due and the intent has lapsed. The write waits for a valid one.
+	OnLapse func()
 	// Notify is told of every action and refusal, from several goroutines. It must not block.
 	Notify func(report.Action)
 }
@@ -53,9 +54,6 @@ func New(opts Options) *Remedies {
 	r := &Remedies{}
 	if opts.Cluster == nil {
 		return r
-	}
-	if opts.BeforeWrite == nil {
-		opts.BeforeWrite = func() {}
 	}
 	if opts.Spec.Zombies != nil {
 		r.zombies = newZombies(opts)
@@ -93,13 +91,13 @@ func (r *Remedies) Claim(claimed config.Target, entries []config.Target) {
 	r.leftovers.claim(claimed)
 }
 
-// Observe takes all of the target's verdicts, and never blocks. While withheld gives a reason, nothing new is done.
-func (r *Remedies) Observe(verdicts []verdict.Verdict, withheld string) {
+// Observe takes all of the target's verdicts, and never blocks. While the intent has a bar, nothing new is done.
+func (r *Remedies) Observe(verdicts []verdict.Verdict, intent model.Intent) {
 	if r.zombies != nil {
-		r.zombies.observe(verdicts, withheld, time.Now())
+		r.zombies.observe(verdicts, intent, time.Now())
 	}
 	if r.bypass != nil {
-		r.bypass.observe(verdicts, withheld)
+		r.bypass.observe(verdicts, intent)
 	}
 }
 

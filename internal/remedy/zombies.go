@@ -16,6 +16,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
@@ -39,6 +40,7 @@ type zombies struct {
 	Options
 	interval time.Duration
 	actor    *loop.Actor[zombieView]
+	intent   latestIntent
 	journal  *journal
 	limiter  flowcontrol.RateLimiter
 	status   atomic.Pointer[report.Zombies]
@@ -62,8 +64,9 @@ func intervalOf(spec config.Target) time.Duration {
 	return interval
 }
 
-func (z *zombies) observe(verdicts []verdict.Verdict, withheld string, now time.Time) {
-	replace(z.actor, func(v zombieView) zombieView { return v.next(z.Spec, verdicts, withheld, now) })
+func (z *zombies) observe(verdicts []verdict.Verdict, intent model.Intent, now time.Time) {
+	replace(z.actor, func(v zombieView) zombieView { return v.next(z.Spec, verdicts, intent.AnyBar(), now) })
+	z.intent.set(intent)
 }
 
 func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Duration, error) {
@@ -124,8 +127,8 @@ func (z *zombies) tell(view zombieView, offUntil time.Time, done pass) {
 		message = keepOffPrefix + rfc3339(offUntil)
 		z.announce(done, message)
 		z.journal.record(zombiesName, action, report.Withheld, message)
-	case view.withheld != "":
-		message = "no new marks: " + view.withheld
+	case view.bar.Applies():
+		message = "no new marks: " + view.bar.Why
 		z.journal.record(zombiesName, action, report.Withheld, message)
 	case view.state == probe.Black:
 		z.announce(done, message)
@@ -188,10 +191,7 @@ func (z *zombies) write(ctx, current context.Context, objects []object, edit fun
 			done.count(edits)
 			continue
 		}
-		if writes < marksPerPass && z.limiter.Wait(current) == nil {
-			z.BeforeWrite()
-		}
-		if writes == marksPerPass || current.Err() != nil {
+		if writes == marksPerPass || z.awaitTurn(current) != nil {
 			done.again = true
 			continue
 		}
@@ -208,6 +208,12 @@ func (z *zombies) write(ctx, current context.Context, objects []object, edit fun
 		}
 	}
 	return done
+}
+
+// awaitTurn paces a write, and fails unless the intent still stands by then.
+func (z *zombies) awaitTurn(current context.Context) error {
+	_ = z.limiter.Wait(current) // it fails only if current ends first
+	return loop.ConfirmIntent(current, z.intent.get, z.OnLapse)
 }
 
 func (p *pass) count(edits []condition) {

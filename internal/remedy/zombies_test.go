@@ -18,6 +18,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
 	"github.com/blackwatch-dev/blackwatch/probe"
@@ -127,7 +128,7 @@ func TestMarksArePacedAndWrittenOnce(t *testing.T) {
 		cluster := newDeployments(n)
 		r := cluster.remedies(zombieSpec, "me")
 		run(t, r)
-		r.Observe(controller(probe.Black), "")
+		r.Observe(controller(probe.Black), model.Intent{})
 		if marks, _ := cluster.after(10 * time.Second); marks == 0 || marks > 11*marksPerSecond {
 			t.Errorf("%d marks in 10 s, want about %d a second", marks, marksPerSecond)
 		}
@@ -137,12 +138,12 @@ func TestMarksArePacedAndWrittenOnce(t *testing.T) {
 		}
 
 		// A cause that comes to light is added, but not each new wording of it.
-		r.Observe(controller(probe.Black, refusedRenewal("refused after 1s")), "")
+		r.Observe(controller(probe.Black, refusedRenewal("refused after 1s")), model.Intent{})
 		cluster.expect(t, time.Hour, n, 2*n)
-		r.Observe(controller(probe.Black, refusedRenewal("refused after 2s")), "")
+		r.Observe(controller(probe.Black, refusedRenewal("refused after 2s")), model.Intent{})
 		cluster.expect(t, time.Hour, n, 2*n)
 
-		r.Observe(controller(probe.Up), "maintenance")
+		r.Observe(controller(probe.Up), model.Intent{BarsNew: model.Bar{Code: model.BarMaintenance, Why: "maintenance"}})
 		cluster.expect(t, time.Hour, 0, 3*n)
 	})
 }
@@ -152,12 +153,12 @@ func TestUnknownStopsMarkingAndRemovesNothing(t *testing.T) {
 		cluster := newDeployments(100)
 		r := cluster.remedies(zombieSpec, "me")
 		run(t, r)
-		r.Observe(controller(probe.Black), "")
+		r.Observe(controller(probe.Black), model.Intent{})
 		// Ten marks are written at once, and then one every 100 ms.
 		cluster.expect(t, 1050*time.Millisecond, 20, 20)
-		r.Observe(controller(probe.Unknown), "")
+		r.Observe(controller(probe.Unknown), model.Intent{})
 		cluster.expect(t, policy.BlindMarkLife-time.Second, 20, 20)
-		r.Observe(controller(probe.Up), "")
+		r.Observe(controller(probe.Up), model.Intent{})
 		cluster.expect(t, time.Minute, 0, 40)
 	})
 }
@@ -167,13 +168,13 @@ func TestMarksEndAfterAnHourOfUnknown(t *testing.T) {
 		cluster := newDeployments(3)
 		r := cluster.remedies(zombieSpec, "me")
 		run(t, r)
-		r.Observe(controller(probe.Black), "")
+		r.Observe(controller(probe.Black), model.Intent{})
 		cluster.expect(t, 2*policy.BlindMarkLife, 3, 3)
-		r.Observe(controller(probe.Unknown), "")
+		r.Observe(controller(probe.Unknown), model.Intent{})
 		cluster.expect(t, policy.BlindMarkLife-time.Second, 3, 3)
-		r.Observe(controller(probe.Unknown), "")
+		r.Observe(controller(probe.Unknown), model.Intent{})
 		cluster.expect(t, 2*time.Second, 0, 6)
-		r.Observe(controller(probe.Black), "")
+		r.Observe(controller(probe.Black), model.Intent{})
 		cluster.expect(t, time.Second, 3, 9)
 	})
 }
@@ -184,17 +185,17 @@ func TestAnotherInstancesMarksGoAfterFiveMinutesOfUp(t *testing.T) {
 		maker, other := cluster.remedies(zombieSpec, "maker"), cluster.remedies(zombieSpec, "other")
 		stop := run(t, maker)
 		// The cause cannot pass itself off as the owner.
-		maker.Observe(controller(probe.Black, refusedRenewal(ownerPrefix+"other")), "")
+		maker.Observe(controller(probe.Black, refusedRenewal(ownerPrefix+"other")), model.Intent{})
 		cluster.expect(t, time.Minute, 3, 3)
 		stop()
 
 		run(t, other)
-		other.Observe(controller(probe.Black), "")
+		other.Observe(controller(probe.Black), model.Intent{})
 		cluster.expect(t, time.Hour, 3, 3)
-		other.Observe(controller(probe.Up), "")
+		other.Observe(controller(probe.Up), model.Intent{})
 		cluster.expect(t, 4*time.Minute, 3, 3)
-		other.Observe(controller(probe.Unknown), "")
-		other.Observe(controller(probe.Up), "")
+		other.Observe(controller(probe.Unknown), model.Intent{})
+		other.Observe(controller(probe.Up), model.Intent{})
 		cluster.expect(t, policy.ForeignPatience-time.Second, 3, 3)
 		cluster.expect(t, 2*time.Second, 0, 6)
 	})
@@ -205,7 +206,7 @@ func TestReleaseKeepsMarksOffForItsTime(t *testing.T) {
 		cluster := newDeployments(3)
 		daemon := cluster.remedies(zombieSpec, "daemon")
 		run(t, daemon)
-		daemon.Observe(controller(probe.Black), "")
+		daemon.Observe(controller(probe.Black), model.Intent{})
 		cluster.expect(t, time.Second, 3, 3)
 		if err := cluster.remedies(zombieSpec, "laptop").Undo(t.Context(), time.Hour); err != nil {
 			t.Fatal(err)
@@ -217,7 +218,7 @@ func TestReleaseKeepsMarksOffForItsTime(t *testing.T) {
 
 func TestAMarkIsBoundedAndNamesTheCulprit(t *testing.T) {
 	verdicts := controller(probe.Black, refusedRenewal(strings.Repeat("é", 1<<20)))
-	text := zombieView{}.next(zombieSpec, verdicts, "", epoch).text()
+	text := zombieView{}.next(zombieSpec, verdicts, model.Bar{}, epoch).text()
 	if len(text) > 1000 || !strings.Contains(text, "a.b.c") || !strings.Contains(text, "kube-controller-manager has been silent since 2030-01-01T12:00:00Z") {
 		t.Errorf("mark = %.1000q", text)
 	}
@@ -229,7 +230,7 @@ func TestNoRemedyCostsAFleetNoRequest(t *testing.T) {
 		r := cluster.remedies(config.Target{Probes: zombieSpec.Probes, Discover: &config.Discover{}}, "me")
 		stop := run(t, r)
 		r.Claim(config.Target{}, nil)
-		r.Observe(controller(probe.Black, refusedRenewal("refused")), "")
+		r.Observe(controller(probe.Black, refusedRenewal("refused")), model.Intent{})
 		time.Sleep(time.Hour)
 		stop()
 		undoErr, leaveErr := r.Undo(t.Context(), time.Hour), r.Leave(t.Context(), config.Target{})

@@ -10,6 +10,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/findings"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/verdict"
 	"github.com/blackwatch-dev/blackwatch/probe"
@@ -23,11 +24,11 @@ type zombieView struct {
 	since time.Time
 	// silence says who has been silent since when, and cause why, if that is known.
 	silence, cause string
-	withheld       string
+	bar            model.Bar
 }
 
 // next returns the view that the verdicts give.
-func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, withheld string, now time.Time) zombieView {
+func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, bar model.Bar, now time.Time) zombieView {
 	var silent []string
 	working := true
 	for _, name := range spec.Zombies.DependsOn {
@@ -39,7 +40,7 @@ func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, withhel
 	}
 	switch {
 	case len(silent) > 0:
-		next := zombieView{state: probe.Black, silence: strings.Join(silent, "; "), cause: likelyCause(spec, verdicts), withheld: withheld}
+		next := zombieView{state: probe.Black, silence: strings.Join(silent, "; "), cause: likelyCause(spec, verdicts), bar: bar}
 		if v.state == probe.Black {
 			// Messages carry durations and ports. If each new wording were a change, no pass would ever finish.
 			next.silence, next.cause = v.silence, cmp.Or(v.cause, next.cause)
@@ -116,7 +117,7 @@ func (v zombieView) text() string {
 func (v zombieView) edit(o object, instance string, off bool, now time.Time) (edits []condition) {
 	mark, unmark := policy.MarkStep(
 		policy.Markable{Marked: o.marked, HasCause: o.hasCause, Ours: o.owner != "", Mine: o.marked && o.owner == instance, KeptOff: off},
-		policy.MarkIntent{State: v.state, Since: v.since, CauseKnown: v.cause != "", Bar: v.withheld}, now)
+		policy.MarkSituation{State: v.state, Since: v.since, CauseKnown: v.cause != "", Bar: v.bar}, now)
 	switch {
 	case mark:
 		edits = append(edits, newMark(v.text(), instance, now))

@@ -67,7 +67,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 	r.preflight = preflight.New(t, r.dependents, d.opts.Host, r.journal.Log)
 	r.remedies = remedy.New(remedy.Options{
 		Spec: t.Spec, Cluster: t.Internal, Instance: instance, RenewalLease: leasesweep.LeaseName(instance),
-		DryRun: d.opts.DryRun, BeforeWrite: r.decide, Notify: r.journal.Action,
+		DryRun: d.opts.DryRun, OnLapse: r.decide, Notify: r.journal.Action,
 	})
 	r.maintenance = maintenanceOf(t.Spec)
 
@@ -79,13 +79,13 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
 		}
 		r.restarters[dep.Name] = restarter.New(dep.Restartable, *dep.Restart, restarter.Options{
 			Ledger: d.ledger, DryRun: d.opts.DryRun, Startup: policy.StartupTime(dep.Dependent, t.Spec.Probes),
-			BeforeWrite: r.decide, OnEvent: func(e restarter.Event) { r.restarted(dep, e) },
+			OnLapse: r.decide, OnEvent: func(e restarter.Event) { r.restarted(dep, e) },
 		})
 	}
 	r.scaler = scaler.New(holdable, scaler.Options{
 		Signature:     model.Hold{Owner: instance, Group: inventory.Group(d.config, t.Spec), Target: t.Name},
 		DryRun:        d.opts.DryRun,
-		BeforeWrite:   r.decide,
+		OnLapse:       r.decide,
 		BeforeRelease: t.MayWake,
 		OnEvent:       r.scaled,
 		OnStatus:      r.holdChanged,
@@ -130,10 +130,15 @@ func (r *runner) start(ctx context.Context, running *sync.WaitGroup) {
 
 // inputs gathers what the policy decides by, as of this moment.
 func (r *runner) inputs() ([]verdict.Verdict, policy.Inputs) {
+	// The clock is read first, so that a pause anywhere below leaves the inputs lapsed.
+	now := time.Now()
 	r.probes.VoidBefore(r.daemon.pulse.Resumed())
 	verdicts, in := r.probes.Snapshot()
-	in.Lifecycle, in.Gardener, in.Leading = r.target.Lifecycle(), r.target.Shoot != nil, r.daemon.election.Load().Leading()
-	in.Maintenance, _ = r.maintenance.At(time.Now(), 0)
+	lead := r.daemon.election.Load().State()
+	inMaintenance, maintenanceChanges := r.maintenance.At(now, time.Minute)
+	in.Leading, in.Maintenance = lead.Leading, inMaintenance
+	in.ValidUntil = policy.ValidUntil(now, in.ValidUntil, lead.TermEnds, maintenanceChanges)
+	in.Lifecycle, in.Gardener = r.target.Lifecycle(), r.target.Shoot != nil
 	if in.Lifecycle.Phase != r.phase {
 		// The runner is about to be replaced.
 		in.Lifecycle.Phase, in.Lifecycle.Reason = policy.Waiting, cmp.Or(in.Lifecycle.Reason, "the target is starting")
@@ -141,7 +146,8 @@ func (r *runner) inputs() ([]verdict.Verdict, policy.Inputs) {
 	return verdicts, in
 }
 
-// decide gives every actor its intent. It is called after each change of an input and before each write, and does no I/O.
+// decide gives every actor its intent. It is called after each change of an input, and does no I/O. It also renews an
+// intent that has lapsed, but only once an actor has a write to make: a target that is idle costs nothing.
 func (r *runner) decide() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -149,18 +155,18 @@ func (r *runner) decide() {
 	r.journal.Inputs(verdicts, in)
 	r.conditions.Update(time.Now(), verdicts, in.Lifecycle)
 
-	orders := map[string]scaler.Order{}
+	ofHolds := map[string]model.Intent{}
 	for _, d := range r.dependents {
 		intent := policy.Decide(in, policy.Dependent{Dependent: d.Dependent, Held: r.held[d.ID]})
 		r.journal.Intent(d.Name, intent, in)
 		if d.Holdable != nil {
-			orders[d.Name] = inventory.Order(intent)
+			ofHolds[d.Name] = intent
 		} else {
-			r.restarters[d.Name].Order(restarter.Order{State: intent.State, Cause: intent.Cause, Withheld: intent.AnyBar(), Doubt: intent.Doubt})
+			r.restarters[d.Name].SetIntent(intent)
 		}
 	}
-	r.scaler.Order(orders)
-	r.remedies.Observe(verdicts, policy.Decide(in, policy.Dependent{}).AnyBar())
+	r.scaler.SetIntents(ofHolds)
+	r.remedies.Observe(verdicts, policy.Decide(in, policy.Dependent{}))
 }
 
 // cause returns the worst finding of the probes.

@@ -46,11 +46,11 @@ func TestLibraryWorksWithZeroValues(t *testing.T) {
 	running.Go(func() { holds.Run(t.Context()) })
 	running.Go(func() { restarts.Run(t.Context()) })
 
-	holds.Order(map[string]scaler.Order{"held": {Want: scaler.Down}})
-	restarts.Order(restarter.Order{State: probe.Black})
+	holds.SetIntents(map[string]scaler.Intent{"held": {Want: scaler.Down}})
+	restarts.SetIntent(restarter.Intent{State: probe.Black})
 	r.WaitReplicas("held", 0)
-	holds.Order(map[string]scaler.Order{"held": {Want: scaler.Up}})
-	restarts.Order(restarter.Order{State: probe.Up})
+	holds.SetIntents(map[string]scaler.Intent{"held": {Want: scaler.Up}})
+	restarts.SetIntent(restarter.Intent{State: probe.Up})
 	harness.Eventually(t, r.released("held", 3))
 	select {
 	case event := <-events:
