@@ -237,6 +237,23 @@ func TestAHealthyClusterCostsAboutThreeRequestsAMinute(t *testing.T) {
 	})
 }
 
+// The second kubelet renewed so late that the deciding read is sent at the first one's deadline.
+func TestABlipAtTheDeadlineCostsNoMoreThanItsLength(t *testing.T) {
+	for name, fault := range map[string]requestFault{"reset": reset, "hang": hang} {
+		for length := time.Second; length < grace/4; length += 500 * time.Millisecond {
+			synctest.Test(t, func(t *testing.T) {
+				first := time.Now().Add(time.Minute)
+				from := first.Add(grace - 2100*time.Millisecond)
+				path := &faultyPath{pick: during(from, from.Add(length), fault)}
+				path.kubelets = kubelets{{"a", first, first.Add(time.Hour)}, {"b", first.Add(renewalPeriod), first.Add(time.Hour)}}
+				if after := path.firstBlack(t.Context(), first.Add(3*grace)).Sub(from.Add(length)); after < 0 || after > 3*time.Second {
+					t.Errorf("%s for %s: Black %s after the blip", name, length, after)
+				}
+			})
+		}
+	}
+}
+
 // The second kubelet renews just before the cut, when the first is about to.
 func TestBlackBeatsTheGracePeriodWhateverThePhases(t *testing.T) {
 	for apart := time.Duration(0); apart <= renewalPeriod+400*time.Millisecond; apart += 200 * time.Millisecond {

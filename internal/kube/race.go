@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Past the first promptHedges, the pause between hedges doubles.
+	// Past the first promptHedges, the pause between hedges doubles up to maxHedgeDelay. A longer one would miss the end of a blip.
 	maxAttempts, promptHedges = 12, 7
 	// A request is hedged once it has taken three times as long as the last of its sort, within these bounds.
 	minHedgeDelay, maxHedgeDelay = 500 * time.Millisecond, 2 * time.Second
@@ -109,7 +109,7 @@ func (c *Connection) race(ctx context.Context, r Request, read func(io.Reader) (
 			} else if done, ok := hedges.TryTake(queue.Deciding); ok {
 				send(io.ReadAll, done)
 			}
-			next.Reset(delay << max(pending-promptHedges, 0))
+			next.Reset(min(delay<<max(pending-promptHedges, 0), maxHedgeDelay))
 		case a := <-ended:
 			pending, failed = pending-1, a
 			switch {

@@ -24,6 +24,8 @@ const (
 	// longestRenewal is a little over a kubelet's period. A Lease that is stale on first sight is watched this
 	// long, since the apiserver may have come back just before we started.
 	longestRenewal = 12 * time.Second
+	// noticeReturn is the longest that it takes a reader to find that the apiserver is back from a blip.
+	noticeReturn = 3 * time.Second
 )
 
 // Stamp is what one read says of one Lease.
@@ -240,18 +242,26 @@ func (t *Tracker) outageEnd(now time.Time) (end time.Time) {
 	}
 	slices.SortFunc(seen, time.Time.Compare)
 	for i := range seen[1:] {
-		if seen[i+1].Sub(seen[i]) >= t.GracePeriod/4 {
+		if seen[i+1].Sub(seen[i]) >= t.longestBlip() {
 			end = seen[i+1]
 		}
 	}
 	return end
 }
 
+// longestBlip is how long reads may fail for an absence of the apiserver that kube-controller-manager sits out. That is
+// a quarter of a grace period, and we see the return a little late. A blip that passed for an outage would make a hold late.
+func (t *Tracker) longestBlip() time.Duration {
+	return t.GracePeriod/4 + min(noticeReturn, t.GracePeriod/12)
+}
+
 // allowRetries gives the holders time to renew after a spell of blindness, but not past the first grace period to end.
 func (t *Tracker) allowRetries(now time.Time) {
 	until := now.Add(t.retryTime())
 	for _, l := range t.leases {
-		if deadline := Deadline(l.renewed, t.GracePeriod); deadline.After(t.blindSince) && deadline.Before(until) {
+		// The read that fails first may be the very one that was sent at this deadline.
+		wasInTime := l.renewed.Add(t.GracePeriod).After(t.blindSince)
+		if deadline := Deadline(l.renewed, t.GracePeriod); wasInTime && deadline.Before(until) {
 			until = deadline
 		}
 	}

@@ -11,46 +11,91 @@ import (
 // regainLease is the least that kube-controller-manager takes to lead again after it has lost its Lease.
 const regainLease = 15 * time.Second
 
+// The limits of promise 11, as "In time" in docs/guarantees.md states them.
+const (
+	// noticeReturn is how long the apiserver must be back from a blip before a hold is due.
+	noticeReturn = 3 * time.Second
+	// lastFirstLook is how long before the grace period ends the daemon must have asked for the Leases.
+	lastFirstLook = maxBackoff + 2*time.Second
+)
+
 func checkHoldsInTime(h *history, a *audit) {
 	for _, c := range h.cuts {
-		clock := span{c.renewals.from, c.renewals.from + h.Grace}
-		for _, outage := range h.realOutages() {
-			if leaderless := (span{outage.from, outage.to + regainLease}); leaderless.overlaps(clock) {
-				clock = span{outage.to, outage.to + regainLease + h.Grace}
-			}
-		}
+		clock := h.gracePeriodOf(c)
+		due := h.holdDue(c, clock.to)
 		together := c.renewals.to-c.renewals.from <= renewInterval+renewJitter
-		if !together || min(c.to, h.atEnd.at) <= clock.to || !h.couldHold(clock) {
+		if !together || min(c.to, h.atEnd.at) <= due || !h.couldHold(span{clock.from, due}) {
 			continue
 		}
-		safe := h.workloads[first].ever(span{clock.to, clock.to}, func(o workload) bool { return o.replicas == 0 || o.ignored })
+		safe := h.workloads[first].ever(span{due, due}, func(o workload) bool { return o.replicas == 0 || o.ignored })
 		a.require(safe, func() string {
-			return fmt.Sprintf("kubelets were cut off at %s and the first could be marked NotReady at %s, but %s was not held by then", c.from, clock.to, first)
+			return fmt.Sprintf("kubelets were cut off at %s and the first could be marked NotReady at %s, but %s was not held by %s", c.from, clock.to, first, due)
 		})
 	}
 }
 
-// couldHold reports whether nothing stood in the way of a hold at the end of s but faults of single requests.
+// gracePeriodOf returns the time that kube-controller-manager gives the first node of a cut.
+func (h *history) gracePeriodOf(c cut) span {
+	clock := span{c.renewals.from, c.renewals.from + h.Grace}
+	for _, outage := range h.realOutages() {
+		if leaderless := (span{outage.from, outage.to + regainLease}); leaderless.overlaps(clock) {
+			clock = span{outage.to, outage.to + regainLease + h.Grace}
+		}
+	}
+	return clock
+}
+
+// holdDue returns the end of the grace period, or the first moment after it that the apiserver leaves room for a hold.
+func (h *history) holdDue(c cut, graceEnds time.Duration) time.Duration {
+	due := graceEnds
+	for _, away := range h.absences() {
+		if away.from > due {
+			break
+		}
+		due = max(due, away.to+noticeReturn)
+		// For all that the daemon has seen, the apiserver was away all along, and the kubelets are about to retry.
+		if hidTheCut := away.from <= min(c.seen, graceEnds-lastFirstLook); hidTheCut {
+			due = max(due, away.to+noticeReturn+maxBackoff)
+		}
+	}
+	return due
+}
+
+// absences returns when the apiserver was away. A return that is too short to be noticed does not end one.
+func (h *history) absences() (absences []span) {
+	for _, p := range h.away {
+		switch last := len(absences) - 1; {
+		case p.value == working:
+		case last >= 0 && p.from-absences[last].to < noticeReturn:
+			absences[last].to = p.to
+		default:
+			absences = append(absences, p.span)
+		}
+	}
+	return absences
+}
+
+// blipsLookLikeAnOutage reports whether, during s, blips followed each other so closely that they add up to one.
+func (h *history) blipsLookLikeAnOutage(s span) bool {
+	return slices.ContainsFunc(h.absences(), func(away span) bool {
+		return away.overlaps(s) && away.to-away.from >= h.Grace/4 && !away.overlapsAny(h.realOutages())
+	})
+}
+
+// couldHold reports whether nothing stood in the way of a hold at the end of s but blips and faults of single requests.
 func (h *history) couldHold(s span) bool {
 	// A daemon that has just started watches Leases for a while before it believes them, and may have to be elected.
 	startUp := 20 * time.Second
 	if h.Election {
 		startUp += leaseDuration
 	}
-	// Blips that follow each other closely are, to any observer, one outage.
-	blips := span{forever, -forever}
-	for _, p := range h.away {
-		if p.value != working && p.to-p.from < h.Grace/4 && p.overlaps(span{s.from - renewInterval, s.to}) {
-			blips = span{min(blips.from, p.from), max(blips.to, p.to)}
-		}
-	}
-	const longestBlip, afterBlip = 3 * time.Second, 3 * time.Second
 	covered := !slices.ContainsFunc(h.Steps, func(s step) bool { return s.Move == reload && !h.covers(variant(s.N), first) })
-	return covered && !h.DryRun && (h.Window == 0 || !s.overlaps(span{windowOpens, windowOpens + h.Window})) &&
-		!h.phases.ever(s, differs(active)) && !h.slowSeed.ever(s, equals(true)) &&
-		!h.internalPath.ever(s, func(m mode) bool { return !m.usable() && m != slicesRefused }) &&
-		blips.to-blips.from <= longestBlip && blips.to+afterBlip <= s.to &&
-		!s.overlapsAny(h.pauses) && !s.overlapsAny(h.edits) && !(span{s.to - startUp, s.to}).overlapsAny(h.upsets) && !h.writeFailed(s, first)
+	inMaintenance := h.Window > 0 && s.overlaps(span{windowOpens, windowOpens + h.Window})
+	mayAct := covered && !h.DryRun && !inMaintenance && !h.phases.ever(s, differs(active))
+	pathFailed := h.internalPath.ever(s, func(m mode) bool { return !m.usable() && m != slicesRefused })
+	couldSee := !pathFailed && !h.slowSeed.ever(s, equals(true)) && !h.blipsLookLikeAnOutage(s)
+	ran := !s.overlapsAny(h.pauses) && !(span{s.to - startUp, s.to}).overlapsAny(h.upsets)
+	return mayAct && couldSee && ran && !s.overlapsAny(h.edits) && !h.writeFailed(s, first)
 }
 
 func checkMaxHold(h *history, a *audit) {

@@ -181,7 +181,7 @@ func (s *settings) drawCutOff(r *rand.Rand) []step {
 	case 3:
 		steps = append(steps, step{Move: setInternal, Mode: pick(r, flaky, oneHangs, oneFails, notReady), N: r.IntN(backends)})
 	case 4:
-		steps = append(steps, step{Move: apiserverAway, Mode: pick(r, unreachable, hanging, failing), For: pick(r, time.Second, 3*time.Second)})
+		steps = append(steps, step{Move: apiserverAway, Mode: pick(r, unreachable, hanging, failing), For: between(r, time.Second, s.Grace/4)})
 	case 5, 6:
 		steps = append(steps, s.drawSteps(r)...)
 	}

@@ -109,6 +109,8 @@ type cut struct {
 	span
 	// renewals runs from the earliest to the latest of their last renewals.
 	renewals span
+	// seen is when a list of the Leases first showed that enough of them had gone half a grace period with no renewal.
+	seen time.Duration
 }
 
 // cutOff gives the first n kubelets the path, and all others a working one.
@@ -127,7 +129,20 @@ func (w *world) cutOff(n int, path mode) {
 		}
 	}
 	if newly > 0 && newly >= w.quorum() {
-		w.cuts = append(w.cuts, cut{span{now(), forever}, renewals})
+		w.cuts = append(w.cuts, cut{span: span{now(), forever}, renewals: renewals, seen: forever})
+	}
+}
+
+// noteCutSeen takes a list of the node Leases that was asked for at the given time, and has been answered.
+func (w *world) noteCutSeen(asked time.Duration) {
+	late := 0
+	for _, k := range w.kubelets {
+		if asked-k.renewed >= w.Grace/2 {
+			late++
+		}
+	}
+	if last := len(w.cuts) - 1; last >= 0 && late >= w.quorum() {
+		w.cuts[last].seen = min(w.cuts[last].seen, now())
 	}
 }
 

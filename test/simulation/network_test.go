@@ -129,6 +129,9 @@ func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 		answer = c.carryOut(r, w)
 	default:
 		answer = c.serve(r)
+		if c.exposed() && r.listsNodeLeases() && r.protobuf {
+			c.noteCutSeen(r.sent)
+		}
 	}
 	if *trace {
 		c.note(fmt.Sprintf("%s: %s %s?%s, sent at %s: %d %v", c.process, r.method, r.path, r.query.Encode(), r.sent, answer.code, answer.err))
