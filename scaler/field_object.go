@@ -55,7 +55,11 @@ type fieldObject struct {
 	echoes              []string
 	// ownerWantsIt is set if its owner has asked for the held value during the hold.
 	ownerWantsIt bool
+	// confirm is nil for a change that follows no intent, such as `release`.
+	confirm func(context.Context) error
 }
+
+func (o *fieldObject) confirmBetweenWrites(confirm func(context.Context) error) { o.confirm = confirm }
 
 func (s *fieldSubject) read(resource kube.Resource, meta *metav1.ObjectMeta, raw json.RawMessage) *fieldObject {
 	o := &fieldObject{
@@ -177,7 +181,7 @@ func (o *fieldObject) Release(ctx context.Context, override *Override) error {
 	}
 	written, err := o.write(ctx, fieldRecord{Override: override}, field, record.Was)
 	if err == nil && record.Was != nil {
-		handBack(ctx, o.conn, o.path, written.meta, o.field, record.Owners)
+		handBack(ctx, o.conn.Confirming(o.confirm), o.path, written.meta, o.field, record.Owners)
 	}
 	return err
 }
@@ -193,7 +197,7 @@ func (o *fieldObject) Forget(ctx context.Context) error {
 func (o *fieldObject) replaceRecord(ctx context.Context, record fieldRecord) error {
 	written, err := o.write(ctx, record, nil, nil)
 	if err == nil && o.ownerWantsIt {
-		handBack(ctx, o.conn, o.path, written.meta, o.field, nil)
+		handBack(ctx, o.conn.Confirming(o.confirm), o.path, written.meta, o.field, nil)
 	}
 	return err
 }
@@ -224,7 +228,7 @@ func (o *fieldObject) write(ctx context.Context, record fieldRecord, field field
 		patch.set(field, value)
 	}
 	// Without strict validation, a field that the kind lacks would be dropped in silence.
-	written, err = patchObject(ctx, o.conn, o.path, patch, url.Values{"fieldValidation": {metav1.FieldValidationStrict}})
+	written, err = patchObject(ctx, o.conn.Confirming(o.confirm), o.path, patch, url.Values{"fieldValidation": {metav1.FieldValidationStrict}})
 	if err != nil {
 		return written, fmt.Errorf("patch %s: %w", o.name, err)
 	}

@@ -51,7 +51,8 @@ type reclaimer interface {
 	Reclaim(ctx context.Context) error
 }
 
-// A multiWriter is an Object that may need several requests for one change. The process can be paused between them.
+// A multiWriter is an Object that may send several requests for one change, if only as hedges.
+// The intent can lapse between them.
 type multiWriter interface {
 	confirmBetweenWrites(confirm func(context.Context) error)
 }

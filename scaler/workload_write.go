@@ -67,7 +67,7 @@ func (o *workloadObject) retract(ctx context.Context, hold Hold) {
 func (o *workloadObject) Release(ctx context.Context, override *Override) error {
 	err := o.putBack(ctx, override)
 	if err == nil && o.facts.Down && (o.facts.Marked || o.ownerStopped) {
-		handBack(ctx, o.conn, o.path, *o.written, replicasField, o.owners)
+		handBack(ctx, o.conn.Confirming(o.confirm), o.path, *o.written, replicasField, o.owners)
 	}
 	return err
 }
@@ -78,7 +78,7 @@ func (o *workloadObject) Reclaim(ctx context.Context) error {
 		return err
 	}
 	o.released.Store(nil)
-	handBack(ctx, o.conn, o.path, *o.written, replicasField, o.owners)
+	handBack(ctx, o.conn.Confirming(o.confirm), o.path, *o.written, replicasField, o.owners)
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (o *workloadObject) Forget(ctx context.Context) error {
 	}
 	err := o.patch(ctx, "", edits, nil)
 	if err == nil && o.ownerStopped {
-		handBack(ctx, o.conn, o.path, *o.written, replicasField, nil)
+		handBack(ctx, o.conn.Confirming(o.confirm), o.path, *o.written, replicasField, nil)
 	}
 	return err
 }
@@ -156,7 +156,7 @@ func (o *workloadObject) patch(ctx context.Context, subresource string, edits an
 	}
 	patch.Metadata.ResourceVersion, patch.Metadata.Annotations, patch.Spec.Replicas = o.resourceVersion, edits, replicas
 	patch.Metadata.Labels = o.labelEdits(edits)
-	written, err := patchObject(ctx, o.conn, o.path+subresource, patch, url.Values{})
+	written, err := patchObject(ctx, o.conn.Confirming(o.confirm), o.path+subresource, patch, url.Values{})
 	switch {
 	case o.mirror == nil:
 	case errors.Is(err, ErrChanged):

@@ -51,6 +51,8 @@ type Connection struct {
 	scope Scope
 	// attempts is zero unless the view races.
 	attempts int
+	// confirm, unless it is nil, is asked before each hedge.
+	confirm func(context.Context) error
 }
 
 // link is what the differently scoped views of a Connection share.

@@ -47,6 +47,14 @@ func (c *Connection) RacingUpTo(attempts int) *Connection {
 	return &view
 }
 
+// Confirming returns a view that sends a request again only if confirm, which may be nil, returns no error.
+// The right to make a write can end while its first attempt is on the way.
+func (c *Connection) Confirming(confirm func(context.Context) error) *Connection {
+	view := *c
+	view.confirm = confirm
+	return &view
+}
+
 // Transient reports whether a request that failed could well succeed if it were sent again.
 func Transient(err error) bool {
 	if status, answered := errors.AsType[*apierrors.StatusError](err); answered {
@@ -102,9 +110,11 @@ func (c *Connection) race(ctx context.Context, r Request, read func(io.Reader) (
 			c.replace(socket)
 			return failed.reply, failed.err
 		case <-next.C:
-			if sent == c.attempts || ctx.Err() != nil || !isRead && time.Since(began) > writeHedging {
+			spent := sent == c.attempts || ctx.Err() != nil || !isRead && time.Since(began) > writeHedging
+			if spent || c.confirm != nil && c.confirm(ctx) != nil {
 				continue
-			} else if pending == 0 {
+			}
+			if pending == 0 {
 				send(io.ReadAll, func() {})
 			} else if done, ok := hedges.TryTake(queue.Deciding); ok {
 				send(io.ReadAll, done)

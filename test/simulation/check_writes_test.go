@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"slices"
@@ -85,8 +84,7 @@ const leaderlessAfter = 10 * time.Second
 func checkTerms(h *history, a *audit) {
 	for _, w := range h.byDaemon() {
 		if h.Election && !w.isRemedy() && !h.isPastLimit(w, leaderlessAfter) {
-			decided := h.firstAttempt(w)
-			a.write(w, span{decided, decided}.overlapsAny(w.process.terms), "it is outside the writer's term")
+			a.write(w, span{w.sent, w.sent}.overlapsAny(w.process.terms), "it is outside the writer's term")
 		}
 	}
 	for _, m := range h.afterSteps {
@@ -96,18 +94,6 @@ func checkTerms(h *history, a *audit) {
 			}
 		}
 	}
-}
-
-// firstAttempt returns when the write that w hedges was sent, or w itself if it hedges none.
-func (h *history) firstAttempt(w *write) time.Duration {
-	const hedging = 3 * time.Second
-	for _, earlier := range h.writes {
-		same := earlier.process == w.process && earlier.object == w.object && bytes.Equal(earlier.body, w.body)
-		if same && w.sent-earlier.sent <= hedging && (earlier.fault == lostOnTheWay || earlier.fault == madeLate) {
-			return min(earlier.sent, w.sent)
-		}
-	}
-	return w.sent
 }
 
 func checkMaintenance(h *history, a *audit) {
