@@ -50,7 +50,7 @@ func parseText(text []byte, found *findings, fileLine func(int) int) *yaml.Node 
 	documents, err := splitDocuments(text)
 	if err != nil {
 		problem := libraryPrefix.ReplaceAllString(err.Error(), "")
-		found.failLine(fileLine(lineOfError(text, err)), "", "not valid YAML: %s; the usual causes are indentation, an open bracket, and a value that needs quotes", clip(problem))
+		found.failLine(fileLine(lineOfError(text, err)), "", "not valid YAML: %s; the usual causes are tabs, wrong indentation, an open bracket, and a value that needs quotes", clip(problem))
 		return nil
 	}
 	for _, document := range documents {

@@ -63,7 +63,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		"a kubeconfig":         {"apiVersion: v1\nkind: Config\nclusters: []\n", 1, "this is a kubeconfig"},
 		"two configs":          {header + "---\n" + header, 4, "a second YAML document"},
 		"tabs":                 {header + "targets:\n- name: a\n\tinternal: {}\n", 5, "tab character"},
-		"bad indentation":      {header + "targets:\n- name: a\n  internal: {}\n  timeout: 1s\n interval: 1s\n", 7, "the usual causes are indentation"},
+		"bad indentation":      {header + "targets:\n- name: a\n  internal: {}\n  timeout: 1s\n interval: 1s\n", 7, "wrong indentation"},
 		"an open bracket":      {header + "targets:\n- name: a\n  internal: {kubeconfig: a\n  probes: []\n", 5, "expected ',' or '}'"},
 		"an open quote":        {header + "targets:\n- name: \"a\n  internal: {}\n", 4, "unexpected end of stream"},
 		"a bare @":             {header + "targets:\n- schedule: @daily\n", 4, "cannot start any token"},
