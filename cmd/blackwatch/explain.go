@@ -22,8 +22,8 @@ func newExplainCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "explain --config FILE",
-		Short: "Say what would be done to each dependent, in what order and why",
-		Long: "Look once, and say for each dependent what a daemon that leads would do, in what order and why, or what bars it.\n" +
+		Short: "Say what would be done to each dependent and remedy, in what order and why",
+		Long: "Look once, and say for each dependent and remedy what a daemon that leads would do, in what order and why, or what bars it.\n" +
 			"It changes nothing. --assume rehearses an outage or a recovery.",
 		Example: "  blackwatch explain --config config.yaml\n  blackwatch explain --config config.yaml --assume kubelets=Black",
 	}
@@ -44,6 +44,6 @@ func newExplainCommand() *cobra.Command {
 		return errors.Join(explain.Write(cmd.OutOrStdout(), explained), err)
 	})
 	cmd.Flags().StringSliceVar(&assume, "assume", nil, "take a probe to be Black, Degraded, Up or Unknown, as PROBE=STATE")
-	cmd.Flags().StringVar(&stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for holds on this host and restart budgets")
+	cmd.Flags().StringVar(&stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for holds on this host, restart budgets, and which remedies are its own")
 	return cmd
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 // Assumptions are the states that probes are taken to be in, by the probe's name.
@@ -37,17 +39,40 @@ func ParseAssumptions(pairs []string, cfg *config.Config) (Assumptions, error) {
 	return assumed, nil
 }
 
-// apply returns the verdicts that a daemon would have. A failing internal path blinds the probes behind it.
-func (a Assumptions) apply(seen []policy.Verdict) []policy.Verdict {
-	pathDown := slices.ContainsFunc(seen, func(v policy.Verdict) bool { return policy.GateOf(*v.Probe).IsPath && a[v.Probe.Name] == model.Black })
-	verdicts := slices.Clone(seen)
-	for i, v := range verdicts {
-		state, assumed := a[v.Probe.Name]
-		if gate := policy.GateOf(*v.Probe); pathDown && (gate.Gated || gate.ProvesPath && !assumed) {
-			verdicts[i] = policy.Verdict{Probe: v.Probe, Message: "cannot tell while the internal path is down"}
-		} else if assumed {
-			verdicts[i] = policy.Verdict{Probe: v.Probe, State: state, Message: "assumed"}
+// apply changes the verdicts to those that a daemon would have. Both lists are in the order of the target's probes.
+func (a Assumptions) apply(spec config.Target, verdicts []verdict.Verdict, forPolicy []policy.Verdict) {
+	pathDown := slices.ContainsFunc(spec.Probes, func(p config.Probe) bool { return policy.GateOf(p).IsPath && a[p.Name] == model.Black })
+	for i, p := range spec.Probes {
+		state, assumed := a[p.Name]
+		gate := policy.GateOf(p)
+		blinded := pathDown && (gate.Gated || gate.ProvesPath && !assumed)
+
+		var result probe.Result
+		switch {
+		case blinded:
+			result = probe.Result{Message: "cannot tell while the internal path is down"}
+		case assumed && state == model.Black:
+			result = probe.Result{State: state, Reason: "Assumed", Message: "assumed", Culprits: bypassable(spec, p)}
+		case assumed:
+			result = probe.Result{State: state, Message: "assumed"}
+		default:
+			continue
+		}
+		verdicts[i].Result = result
+		forPolicy[i] = policy.Verdict{Probe: forPolicy[i].Probe, State: result.State, Message: result.Message}
+	}
+}
+
+// bypassable returns the webhooks that the config may bypass and the probe could blame.
+func bypassable(spec config.Target, p config.Probe) (webhooks []string) {
+	if spec.WebhookBypass == nil {
+		return nil
+	}
+	for _, name := range spec.WebhookBypass.Webhooks {
+		triesIt := p.Webhooks != nil && (len(p.Webhooks.Names) == 0 || slices.Contains(p.Webhooks.Names, name))
+		if triesIt || p.LeaseRenewal != nil {
+			webhooks = append(webhooks, name)
 		}
 	}
-	return verdicts
+	return webhooks
 }

@@ -1,5 +1,5 @@
-// Package explain says what a daemon would do to each dependent, and why. It asks the daemon's own policy, and has no
-// rules of its own.
+// Package explain says what a daemon would do to each dependent and remedy, and why. It asks the daemon's own policy,
+// and has no rules of its own.
 package explain
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/preflight"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
+	"github.com/blackwatch-dev/blackwatch/internal/verdict"
 	"github.com/blackwatch-dev/blackwatch/restarter"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -31,6 +32,7 @@ type Target struct {
 	Verdicts []policy.Verdict
 	// Dependents are in the order in which they would be acted on.
 	Dependents []Dependent
+	Remedies   []Remedy
 	// Obstacles would keep an action from working, and Warnings might.
 	Obstacles []preflight.Obstacle
 	Warnings  []string
@@ -45,9 +47,9 @@ type Dependent struct {
 	action string
 }
 
-// Of explains a target whose probes have given in. It reads the dependents, and writes nothing.
-func Of(ctx context.Context, t *targets.Target, h *host.Host, in policy.Inputs, assumed Assumptions) Target {
-	in.Verdicts = assumed.apply(in.Verdicts)
+// Of explains a target by its probes' verdicts, which it changes as assumed. It reads the cluster, and writes nothing.
+func Of(ctx context.Context, t *targets.Target, h *host.Host, verdicts []verdict.Verdict, in policy.Inputs, assumed Assumptions) Target {
+	assumed.apply(t.Spec, verdicts, in.Verdicts)
 	dependents := inventory.Dependents(t, h)
 	out := Target{Name: t.Name, Paused: in.Lifecycle.Reason, Verdicts: in.Verdicts}
 	if in.Maintenance {
@@ -88,6 +90,9 @@ func Of(ctx context.Context, t *targets.Target, h *host.Host, in policy.Inputs, 
 			}
 			out.Dependents = append(out.Dependents, Dependent{Dependent: d, Now: now})
 		}
+	}
+	if in.Lifecycle.Phase != policy.Stopped {
+		out.Remedies = remedies(ctx, t, h.Instance(), verdicts, in)
 	}
 	return out
 }

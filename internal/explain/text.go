@@ -14,7 +14,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/report"
 )
 
-// Write gives each target's probes, and then its dependents in the order in which they would be acted on.
+// Write gives each target's probes, its dependents in the order in which they would be acted on, and its remedies.
 func Write(w io.Writer, targets []Target) error {
 	var out strings.Builder
 	for i, t := range targets {
@@ -39,6 +39,13 @@ func (t Target) write(out *strings.Builder) {
 	_ = columns.Flush() // writing to memory cannot fail
 
 	line := func(label, text string) { fmt.Fprintf(out, "   %-12s%s\n", label+":", report.Text(text)) }
+	dependencies := func(probes []string) {
+		for _, v := range t.Verdicts {
+			if slices.Contains(probes, v.Probe.Name) {
+				line("depends on", v.Probe.Name+", which is Black once "+blackWhen(*v.Probe))
+			}
+		}
+	}
 	obstacles := slices.Clone(t.Obstacles)
 	for i, d := range t.Dependents {
 		fmt.Fprintf(out, "\n%d. %s\n", i+1, report.Text(d.Name+": "+d.Subject()))
@@ -51,16 +58,22 @@ func (t Target) write(out *strings.Builder) {
 			}
 		}
 		obstacles = slices.DeleteFunc(obstacles, func(o preflight.Obstacle) bool { return o.Who == d.Name })
-		for _, v := range t.Verdicts {
-			if slices.Contains(d.DependsOn, v.Probe.Name) {
-				line("depends on", v.Probe.Name+", which is Black once "+blackWhen(*v.Probe))
-			}
-		}
+		dependencies(d.DependsOn)
 		if d.Restart != nil {
 			line("restart", restartPlan(*d.Restart))
 		} else {
 			line("outage", t.holdPlan(d))
 			line("recovery", t.releasePlan(d))
+		}
+	}
+	for _, r := range t.Remedies {
+		fmt.Fprintf(out, "\n%s\n", report.Text(r.Title))
+		for _, now := range r.Now {
+			line("now", now)
+		}
+		dependencies(r.DependsOn)
+		if r.Outage != "" {
+			line("outage", r.Outage)
 		}
 	}
 

@@ -25,8 +25,6 @@ import (
 // parallelProbes bounds one round over a whole fleet.
 const parallelProbes = 128
 
-var oneRound = probing.Mode{Instance: "check", DryRun: true, OneRound: true}
-
 // CheckOptions tune [Check].
 type CheckOptions struct {
 	// Progress, if not nil, is called with the names of the unfinished probes whenever they change.
@@ -43,95 +41,136 @@ type CheckOptions struct {
 func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Document {
 	s := takeSurvey(ctx, cfg, nil, true)
 	defer s.close()
+
+	var (
+		checks  []*targetCheck
+		work    errgroup.Group
+		waiting = progress{tell: opts.Progress, namesTargets: len(s.Targets) > 1}
+	)
+	work.SetLimit(parallelProbes)
+	for _, t := range s.Targets {
+		c := &targetCheck{CheckOptions: opts, target: t}
+		c.start(ctx, &work, &waiting)
+		checks = append(checks, c)
+	}
+	_ = work.Wait()
+
 	doc := report.Document{Warnings: cfg.Warnings, Targets: []report.Target{}}
 	for _, problem := range s.problems {
 		doc.Problems = append(doc.Problems, problem.Error())
 	}
-
-	var (
-		mu       sync.Mutex
-		waiting  []string
-		rounds   errgroup.Group
-		sets     []*probing.Set
-		holds    = make([][]report.Dependent, len(s.Targets))
-		bypasses = make([]bypassSearch, len(s.Targets))
-		ability  = make([]preflight.Result, len(s.Targets))
-	)
-	track := func(change func()) {
-		mu.Lock()
-		defer mu.Unlock()
-		if change(); opts.Progress != nil {
-			opts.Progress(slices.Clone(waiting))
-		}
-	}
-	rounds.SetLimit(parallelProbes)
-	for i, t := range s.Targets {
-		set := probing.NewSet(t, oneRound, func() {})
-		if sets = append(sets, set); t.Lifecycle().Phase == policy.Stopped {
-			continue
-		}
-		if opts.Holds != nil {
-			rounds.Go(func() error { holds[i] = opts.Holds(ctx, t); return nil })
-		}
-		probesWebhooks := slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.Webhooks != nil })
-		if t.Internal != nil && (opts.Holds != nil || probesWebhooks) {
-			rounds.Go(func() error { bypasses[i] = searchBypasses(ctx, t); return nil })
-		}
-		if opts.Host != nil && len(t.Spec.Dependents) > 0 && t.Lifecycle().Phase == policy.Active {
-			rounds.Go(func() error { ability[i] = preflight.Once(ctx, t, opts.Host); return nil })
-		}
-		for _, round := range set.Rounds() {
-			name := round.Probe
-			if len(s.Targets) > 1 {
-				name = t.Name + " " + name
-			}
-			track(func() { waiting = append(waiting, name) })
-			rounds.Go(func() error {
-				round.Run(ctx)
-				track(func() { waiting = slices.DeleteFunc(waiting, func(n string) bool { return n == name }) })
-				return nil
-			})
-		}
-	}
-	_ = rounds.Wait()
-
-	for i, t := range s.Targets {
-		life := t.Lifecycle()
-		verdicts, _ := sets[i].Snapshot()
-		hidden := func(reason string) bool { return opts.SkipMissingLeases && reason == probe.ReasonLeaseMissing }
-		verdicts = slices.DeleteFunc(verdicts, func(v verdict.Verdict) bool { return hidden(v.Reason) })
-		target := report.Target{Name: t.Name, Namespace: t.Namespace, Paused: life.Reason, Probes: []report.Probe{}, Dependents: append([]report.Dependent{}, holds[i]...)}
-		if life.Phase != policy.Stopped {
-			target.Probes = slices.DeleteFunc(sets[i].Report(), func(p report.Probe) bool { return hidden(p.Reason) })
-		}
-		target.Conditions = append([]report.Condition{}, conditions.New(t.Spec).Update(time.Now(), verdicts, life)...)
-		target.Bypasses = bypasses[i].found
-		// A probe that fails tells more of why the cluster cannot be read.
-		if err := bypasses[i].err; err != nil && !slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return !v.State.Working() }) {
-			doc.Problems = append(doc.Problems, t.Name+": search for bypasses: "+err.Error())
-		}
-		target.RepairFlags = t.KubectlFlags()
-		target.CannotAct = ability[i].CannotAct()
-		target.CanAct = opts.Host != nil && len(target.CannotAct) == 0 && ability[i].Unanswered == ""
-		if ability[i].Unanswered != "" {
-			doc.Problems = append(doc.Problems, t.Name+": "+ability[i].Unanswered)
-		}
-		for _, warning := range ability[i].Misplaced {
-			doc.Warnings = append(doc.Warnings, t.Name+": "+warning)
-		}
-		doc.Targets = append(doc.Targets, target)
+	for _, c := range checks {
+		c.addTo(&doc)
 	}
 	return doc
 }
 
-type bypassSearch struct {
-	found []report.Bypass
-	err   error
+// A targetCheck collects what is found of one target.
+type targetCheck struct {
+	CheckOptions
+	target *targets.Target
+
+	probes    *probing.Set
+	holds     []report.Dependent
+	bypasses  []report.Bypass
+	bypassErr error
+	ability   preflight.Result
 }
 
-func searchBypasses(ctx context.Context, t *targets.Target) (s bypassSearch) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(t.Spec.Timeout, config.DefaultTimeout))
+// start adds the target's probes and searches to work.
+func (c *targetCheck) start(ctx context.Context, work *errgroup.Group, waiting *progress) {
+	t := c.target
+	c.probes = probesForOneRound(t)
+	phase := t.Lifecycle().Phase
+	if phase == policy.Stopped {
+		return
+	}
+	run := func(job func()) { work.Go(func() error { job(); return nil }) }
+
+	if c.Holds != nil {
+		run(func() { c.holds = c.Holds(ctx, t) })
+	}
+	probesWebhooks := slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.Webhooks != nil })
+	if t.Internal != nil && (c.Holds != nil || probesWebhooks) {
+		run(func() { c.searchBypasses(ctx) })
+	}
+	if c.Host != nil && len(t.Spec.Dependents) > 0 && phase == policy.Active {
+		run(func() { c.ability = preflight.Once(ctx, t, c.Host) })
+	}
+	for _, round := range c.probes.Rounds() {
+		done := waiting.add(t.Name, round.Probe)
+		run(func() {
+			round.Run(ctx)
+			done()
+		})
+	}
+}
+
+func (c *targetCheck) searchBypasses(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.target.Spec.Timeout, config.DefaultTimeout))
 	defer cancel()
-	s.found, s.err = remedy.InForce(ctx, t.Internal)
-	return s
+	c.bypasses, c.bypassErr = remedy.InForce(ctx, c.target.Internal)
+}
+
+// addTo reports the target, once all its work has ended.
+func (c *targetCheck) addTo(doc *report.Document) {
+	t, life := c.target, c.target.Lifecycle()
+	hidden := func(reason string) bool { return c.SkipMissingLeases && reason == probe.ReasonLeaseMissing }
+	verdicts, _ := c.probes.Snapshot()
+	verdicts = slices.DeleteFunc(verdicts, func(v verdict.Verdict) bool { return hidden(v.Reason) })
+
+	target := report.Target{
+		Name: t.Name, Namespace: t.Namespace, Paused: life.Reason, Probes: []report.Probe{},
+		Dependents: append([]report.Dependent{}, c.holds...),
+		Conditions: append([]report.Condition{}, conditions.New(t.Spec).Update(time.Now(), verdicts, life)...),
+	}
+	if life.Phase != policy.Stopped {
+		target.Probes = slices.DeleteFunc(c.probes.Report(), func(p report.Probe) bool { return hidden(p.Reason) })
+	}
+	target.Bypasses = c.bypasses
+	target.RepairFlags = t.KubectlFlags()
+	target.CannotAct = c.ability.CannotAct()
+	target.CanAct = c.Host != nil && len(target.CannotAct) == 0 && c.ability.Unanswered == ""
+	doc.Targets = append(doc.Targets, target)
+
+	// A probe that fails tells more of why the cluster cannot be read.
+	someProbeFails := slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return !v.State.Working() })
+	if c.bypassErr != nil && !someProbeFails {
+		doc.Problems = append(doc.Problems, t.Name+": search for bypasses: "+c.bypassErr.Error())
+	}
+	if c.ability.Unanswered != "" {
+		doc.Problems = append(doc.Problems, t.Name+": "+c.ability.Unanswered)
+	}
+	for _, warning := range c.ability.Misplaced {
+		doc.Warnings = append(doc.Warnings, t.Name+": "+warning)
+	}
+}
+
+// progress keeps the names of the probes that have not ended.
+type progress struct {
+	tell         func(waitingFor []string)
+	namesTargets bool
+
+	mu    sync.Mutex
+	names []string
+}
+
+func (p *progress) add(target, probeName string) (done func()) {
+	name := probeName
+	if p.namesTargets {
+		name = target + " " + probeName
+	}
+	p.change(func() { p.names = append(p.names, name) })
+	return func() {
+		p.change(func() { p.names = slices.DeleteFunc(p.names, func(n string) bool { return n == name }) })
+	}
+}
+
+func (p *progress) change(edit func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	edit()
+	if p.tell != nil {
+		p.tell(slices.Clone(p.names))
+	}
 }

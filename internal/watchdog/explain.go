@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/election"
 	"github.com/blackwatch-dev/blackwatch/internal/explain"
 	"github.com/blackwatch-dev/blackwatch/internal/host"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
@@ -23,14 +24,13 @@ func Explain(ctx context.Context, cfg *config.Config, h *host.Host, assumed expl
 	defer s.close()
 	explained := make([]explain.Target, len(s.Targets))
 	loop.Each(s.Targets, parallelExplanations, func(i int, t *targets.Target) {
-		probes := probing.NewSet(t, oneRound, func() {})
+		probes := probesForOneRound(t)
 		if t.Lifecycle().Phase != policy.Stopped {
 			loop.Each(probes.Rounds(), loop.Unlimited, func(_ int, round probing.Round) { round.Run(ctx) })
 		}
-		_, in := probes.Snapshot()
-		in.Lifecycle, in.Gardener, in.Leading = t.Lifecycle(), t.Shoot != nil, true
-		in.Maintenance, _ = maintenanceOf(t.Spec).At(time.Now(), 0)
-		explained[i] = explain.Of(ctx, t, h, in, assumed)
+		verdicts, in := gatherInputs(t, probes, maintenanceOf(t.Spec), election.State{Leading: true}, time.Now())
+		in.ValidUntil = time.Time{} // nothing is written by them, however long the explanation takes
+		explained[i] = explain.Of(ctx, t, h, verdicts, in, assumed)
 	})
 	return explained, errors.Join(s.problems...)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/conditions"
+	"github.com/blackwatch-dev/blackwatch/internal/election"
 	"github.com/blackwatch-dev/blackwatch/internal/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/journal"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -133,16 +134,21 @@ func (r *runner) inputs() ([]verdict.Verdict, policy.Inputs) {
 	// The clock is read first, so that a pause anywhere below leaves the inputs lapsed.
 	now := time.Now()
 	r.probes.VoidBefore(r.daemon.pulse.Resumed())
-	verdicts, in := r.probes.Snapshot()
-	lead := r.daemon.election.Load().State()
-	inMaintenance, maintenanceChanges := r.maintenance.At(now, time.Minute)
-	in.Leading, in.Maintenance = lead.Leading, inMaintenance
-	in.ValidUntil = policy.ValidUntil(now, in.ValidUntil, lead.TermEnds, maintenanceChanges)
-	in.Lifecycle, in.Gardener = r.target.Lifecycle(), r.target.Shoot != nil
+	verdicts, in := gatherInputs(r.target, r.probes, r.maintenance, r.daemon.election.Load().State(), now)
 	if in.Lifecycle.Phase != r.phase {
 		// The runner is about to be replaced.
 		in.Lifecycle.Phase, in.Lifecycle.Reason = policy.Waiting, cmp.Or(in.Lifecycle.Reason, "the target is starting")
 	}
+	return verdicts, in
+}
+
+// gatherInputs is shared with `explain`, which so decides by all that the daemon does.
+func gatherInputs(t *targets.Target, probes *probing.Set, maintenance schedule.Windows, lead election.State, now time.Time) ([]verdict.Verdict, policy.Inputs) {
+	verdicts, in := probes.Snapshot()
+	inMaintenance, maintenanceChanges := maintenance.At(now, time.Minute)
+	in.Leading, in.Maintenance = lead.Leading, inMaintenance
+	in.ValidUntil = policy.ValidUntil(now, in.ValidUntil, lead.TermEnds, maintenanceChanges)
+	in.Lifecycle, in.Gardener = t.Lifecycle(), t.Shoot != nil
 	return verdicts, in
 }
 

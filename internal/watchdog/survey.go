@@ -9,6 +9,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/probing"
 	"github.com/blackwatch-dev/blackwatch/internal/targets"
 )
 
@@ -51,6 +52,11 @@ func takeSurvey(ctx context.Context, cfg *config.Config, kubeconfigs kube.Kubeco
 	}
 	s.Snapshot = targets.Merge(snapshots)
 	return s
+}
+
+// probesForOneRound returns the daemon's probes of a target, with no thresholds and no writes.
+func probesForOneRound(t *targets.Target) *probing.Set {
+	return probing.NewSet(t, probing.Mode{Instance: "check", DryRun: true, OneRound: true}, func() {})
 }
 
 func (s *survey) close() {

@@ -77,6 +77,43 @@ func TestExplainSaysWhatTheDaemonThenDoes(t *testing.T) {
 	}
 }
 
+func TestExplainCoversRemedies(t *testing.T) {
+	r := newRemedyWebhookRig(t)
+	r.Deployment("web", 1)
+	const text = remedyWebhooksProbe + remedyBypass + "  zombies: {dependsOn: [admission], namespaces: [$NS]}\n"
+	stateDir, bypass := t.TempDir(), "Bypass of "+r.name
+	explain := func(text string, args ...string) string {
+		t.Helper()
+		return harness.MustRun(t, append([]string{"explain", "--config", harness.File(t, "config.yaml", r.config(text)), "--state-dir", stateDir}, args...)...).Stdout
+	}
+
+	calm := explain(text)
+	explainWantOrder(t, calm, "Zombie marks", "nothing is marked", "admission, which is Black once", bypass, "not bypassed", "for at most 1h")
+	if strings.Contains(calm, "would") {
+		t.Errorf("with all well it says:\n%s", calm)
+	}
+	explainWantOrder(t, explain(text, "--assume", "admission=Black"), "would mark 1 object", bypass, "would bypass")
+
+	r.backend.Set(controlplane.WebhookRefuse)
+	explainWantOrder(t, explain(text), "would mark 1 object", bypass, "would bypass")
+	explainWantOrder(t, explain(text+remedyMaintenance), "no new marks: in a maintenance window", bypass, "not bypassed", "in a maintenance window", "outage:")
+	harness.Must(t, r.untouched())
+	harness.Must(t, r.marks(0)())
+
+	d := harness.Start(t, r.config(text), "--state-dir", stateDir)
+	harness.Eventually(t, r.bypassed)
+	harness.Eventually(t, r.marks(1))
+	d.Kill()
+	explainWantOrder(t, explain(text), "marks stand on 1 object", bypass, "the control plane passes")
+	explainWantOrder(t, explain(text, "--assume", "admission=Unknown"), "marks stand on 1 object")
+	explainWantOrder(t, explain(bypassPlainProbe), bypass, "the control plane passes")
+
+	r.backend.Set(controlplane.WebhookAllow)
+	explainWantOrder(t, explain(text), "would unmark 1 object", bypass, "would have removed the bypass")
+	harness.Must(t, r.bypassed())
+	harness.Must(t, r.marks(1)())
+}
+
 func TestCheckFailsOnADependentThatCouldNotBeActedOn(t *testing.T) {
 	r := coreParallel(t)
 	r.Deployment("autoscaler", 2)
