@@ -20,13 +20,17 @@ import (
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
-// tenantRecheck is how long a discovered target's own cluster is left alone after a search that found nothing.
-const tenantRecheck = 30 * time.Minute
+const (
+	// tenantRecheck is how long a discovered target's own cluster is left alone after a search that found nothing.
+	tenantRecheck = 30 * time.Minute
+	// The search is an extra, and the apiserver may be in trouble. Kinds that it has no time for are tried at the next.
+	orphanLists, orphanListTime = 2, 30 * time.Second
+)
 
 // An OrphanSearch finds the holds of an installation that its config does not claim.
 //
-// An entry that left the config while no daemon ran can have been for any kind. So the first search of the management
-// cluster and of each static target covers every kind that we may patch. Later ones keep to the likely kinds.
+// An entry that left the config while no daemon ran can have been for any kind. So one search of the management cluster
+// and of each static target covers every kind that we may patch. The others keep to the likely kinds.
 type OrphanSearch struct {
 	config     *config.Config
 	management *kube.Connection
@@ -71,10 +75,13 @@ type namedKind struct {
 }
 
 // Run searches the config's clusters, and returns what it found even if some search failed. The claims must be complete.
-func (s *OrphanSearch) Run(ctx context.Context, claims Claims) (Orphans, error) {
+// With everyKind it goes beyond the likely kinds in each cluster where it has not done so yet.
+func (s *OrphanSearch) Run(ctx context.Context, claims Claims, everyKind bool) (Orphans, error) {
 	sites := s.sites(claims)
 	found, errs := make([]Orphans, len(sites)), make([]error, len(sites))
-	loop.Each(sites, parallelReads, func(i int, at *site) { found[i], errs[i] = s.search(queue.At(ctx, queue.Polling), at, claims) })
+	loop.Each(sites, parallelReads, func(i int, at *site) {
+		found[i], errs[i] = s.search(queue.At(ctx, queue.Polling), at, claims, everyKind)
+	})
 
 	var all Orphans
 	for _, some := range found {
@@ -136,7 +143,7 @@ func isSearchable(t *targets.Target, in config.Place) bool {
 	return in == config.InManagement || t.Lifecycle().Phase == policy.Active
 }
 
-func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims) (orphans Orphans, _ error) {
+func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims, everyKind bool) (orphans Orphans, _ error) {
 	if at.tenant && time.Since(at.history.cleanAt) < tenantRecheck {
 		return Orphans{}, nil
 	}
@@ -147,7 +154,7 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims) (orp
 	}
 	kinds := withKinds(likely, at.history.suspect...)
 	sawEveryKind := at.history.sawEveryKind
-	if !sawEveryKind && !at.tenant {
+	if everyKind && !sawEveryKind && !at.tenant {
 		more, discoveryErr := access.patchableKinds(ctx)
 		kinds, sawEveryKind = withKinds(kinds, more...), discoveryErr == nil
 		if discoveryErr != nil {
@@ -156,7 +163,8 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims) (orp
 	}
 
 	found := search{
-		conn: at.conn, kinds: kinds, seed: at.place.management && discoversShoots(s.config),
+		conn: at.conn, kinds: kinds, parallelLists: orphanLists, timeForLists: orphanListTime,
+		seed:   at.place.management && discoversShoots(s.config),
 		where:  func(ctx context.Context, k kind) []string { return access.namespaces(ctx, k, namespaces) },
 		wanted: func(c carrier, found scaler.Found) bool { return s.isOrphan(at, claims, c, found) },
 	}.run(ctx)

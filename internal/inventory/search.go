@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,9 @@ type search struct {
 	where func(context.Context, kind) []string
 	// wanted, if not nil, spares the reads of records that are of no interest.
 	wanted func(carrier, scaler.Found) bool
+	// parallelLists is how many kinds are listed at a time. timeForLists, if not zero, bounds all of them together.
+	parallelLists int
+	timeForLists  time.Duration
 	// seed is set if namespaces may be those of Gardener's shoots.
 	seed bool
 }
@@ -65,8 +69,10 @@ type findings struct {
 func (s search) run(ctx context.Context) findings {
 	found := findings{unlisted: map[kind]error{}}
 	lists, listErrs := make([][]carrier, len(s.kinds)), make([]error, len(s.kinds))
-	loop.Each(s.kinds, parallelReads, func(i int, k kind) {
-		ctx, cancel := context.WithTimeout(ctx, kindTimeout)
+	listing, cancel := context.WithTimeout(ctx, cmp.Or(s.timeForLists, time.Duration(len(s.kinds))*kindTimeout))
+	defer cancel()
+	loop.Each(s.kinds, cmp.Or(s.parallelLists, parallelReads), func(i int, k kind) {
+		ctx, cancel := context.WithTimeout(listing, kindTimeout)
 		defer cancel()
 		lists[i], listErrs[i] = listCarriers(ctx, s.conn, k, s.where(ctx, k))
 	})

@@ -133,7 +133,7 @@ func NextStep(o Object, intent Intent, terms Terms, now time.Time) Step {
 
 func barOf(step Step, o Object, intent Intent, now time.Time) string {
 	// There may be no leader, as when a webhook refuses every Lease. The record has the limit that the leader went by.
-	leaderIsLate := intent.Bar == StandingBy && step.Overdue && IsPastItsLimit(o.HeldUntil, now)
+	leaderIsLate := intent.Bar == StandingBy && step.Overdue && Reached(TakeoverTime(o.HeldUntil), now)
 	switch {
 	case intent.Bar != "" && !leaderIsLate:
 		return intent.Bar
@@ -273,7 +273,8 @@ func stepWhileBlack(o Object, cause string, terms Terms, now time.Time) Step {
 func answerChallenge(o Object, terms Terms) Step {
 	me, holders := terms.Holder, o.Stakeholders()
 	beingReleased := o.Held() && o.Override != nil
-	if o.Ignored || beingReleased || !holders.includes(me.Name) || !holders.awaits(me) {
+	isAsked := holders.includes(me.Name) && !holders.hasAnswered(me.Name)
+	if o.Ignored || beingReleased || !isAsked {
 		return Step{}
 	}
 	return amended(o, Amend, holders.answeredBy(me), o.HeldUntil)

@@ -12,7 +12,7 @@ type Item struct {
 	Claimed, Complete bool
 	// Departed is set if the config in use before a reload claimed it, and Asked if `release` names it.
 	Departed, Asked bool
-	// PastItsLimit is set for a hold that [IsPastItsLimit]. Any instance may end that.
+	// PastItsLimit is set for a hold whose [TakeoverTime] has come. Any instance may end that.
 	PastItsLimit bool
 	// NeedsLeader is set for a subject in the API.
 	NeedsLeader, Leading bool
@@ -52,9 +52,13 @@ func Sweep(item Item) (Disposal, string) {
 	return Undo, ""
 }
 
-// IsPastItsLimit reports whether a hold has outlasted the end in its record, and whoever should have ended it has had
-// time to.
-func IsPastItsLimit(until, now time.Time) bool { return Reached(until, now.Add(-takeoverDelay)) }
+// TakeoverTime returns when any instance may end a hold whose record has the given limit. Its holder should have by then.
+func TakeoverTime(limit time.Time) time.Time {
+	if limit.IsZero() {
+		return limit
+	}
+	return limit.Add(takeoverDelay)
+}
 
 // ErrHandedBack stops a release that lost a race with hibernation, migration or deletion.
 var ErrHandedBack = errors.New("waking nothing")

@@ -305,7 +305,7 @@ func (d *Daemon) syncRunners(ctx context.Context) {
 		}
 		changed := scope.config == nil || len(stale) > 0 || found.Complete != scope.found.Complete
 		if scope.found = found; scope.config == nil {
-			scope.config, scope.orphans = d.config, inventory.NewOrphanSearch(d.config, d.management)
+			scope.config, scope.orphans, scope.began = d.config, inventory.NewOrphanSearch(d.config, d.management), time.Now()
 		}
 		return changed
 	})

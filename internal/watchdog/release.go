@@ -180,10 +180,12 @@ func (r *release) orphans(ctx context.Context, cfg *config.Config, s *survey) {
 	claims := inventory.NewClaims(s.Snapshot, r.Host)
 	records, err := claims.OrphansOnHost(ctx)
 	if claims.Complete { // or a target that is not known may claim what we find
-		found, searchErr := inventory.NewOrphanSearch(cfg, s.management).Run(ctx, claims)
+		found, searchErr := inventory.NewOrphanSearch(cfg, s.management).Run(ctx, claims, true)
 		records, err = append(records, found.Records...), errors.Join(err, searchErr)
-		for _, gap := range found.Unsearched {
-			r.tell(uncovered, gap.Error(), nil)
+		if gaps := found.Unsearched; len(gaps) == 1 {
+			r.tell(uncovered, gaps[0].Error(), nil)
+		} else if len(gaps) > 1 {
+			r.tell(uncovered, fmt.Sprintf("%v (and %d more kinds)", gaps[0], len(gaps)-1), nil)
 		}
 	}
 	if err != nil {

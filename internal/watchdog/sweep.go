@@ -23,10 +23,14 @@ import (
 // Orphans arise at a start, a reload or when a target goes, and each causes a search.
 const orphanRecheck, orphanFollowUp = 30 * time.Minute, 15 * time.Second
 
+// everyKindDelay keeps the search of every kind out of the way of a daemon that starts in mid-outage.
+const everyKindDelay = 5 * time.Second
+
 // sweepScope is a config, and the targets that it has been found to have. It is zero until each entry has searched.
 type sweepScope struct {
 	config  *config.Config
 	orphans *inventory.OrphanSearch
+	began   time.Time
 	found   targets.Snapshot
 }
 
@@ -61,22 +65,45 @@ func (d *Daemon) sweep(_, ctx context.Context, scope sweepScope) (time.Duration,
 	d.departed = append(unfinished, d.departed[len(departed):]...)
 	d.mu.Unlock()
 
-	began := time.Now()
-	onHost, err := claims.OrphansOnHost(ctx)
-	orphans = append(orphans, d.endOrReport(ctx, onHost)...)
-	if claims.Complete { // or a target that is not known yet may claim what we find
-		found, searchErr := scope.orphans.Run(ctx, claims)
-		d.orphansInClusters, err = d.endOrReport(ctx, found.Records), errors.Join(err, searchErr)
-	}
+	pause, unclaimed := d.searchForOrphans(ctx, scope, claims)
 	if ctx.Err() != nil {
 		return 0, nil
 	}
-	orphans = append(orphans, d.orphansInClusters...)
-	d.setOrphans(orphans)
-	if err != nil || len(unfinished) > 0 || len(orphans) > 0 {
-		return min(max(orphanFollowUp, 5*time.Since(began)), orphanRecheck), nil
+	d.setOrphans(append(orphans, unclaimed...))
+	if len(unfinished) > 0 {
+		pause = min(pause, orphanFollowUp)
 	}
-	return orphanRecheck, nil
+	return pause, nil
+}
+
+// searchForOrphans returns when to search again, and the orphans that it has not ended.
+func (d *Daemon) searchForOrphans(ctx context.Context, scope sweepScope, claims inventory.Claims) (pause time.Duration, _ []report.Orphan) {
+	began, everyKindAt := time.Now(), scope.began.Add(everyKindDelay)
+	records, err := claims.OrphansOnHost(ctx)
+	orphans := d.endOrReport(ctx, records)
+	if claims.Complete { // or a target that is not known yet may claim what we find
+		found, searchErr := scope.orphans.Run(ctx, claims, !began.Before(everyKindAt))
+		records, err = append(records, found.Records...), errors.Join(err, searchErr)
+		d.orphansInClusters = d.endOrReport(ctx, found.Records)
+	}
+	orphans = append(orphans, d.orphansInClusters...)
+
+	pause = orphanRecheck
+	if err != nil || len(orphans) > 0 {
+		pause = min(max(orphanFollowUp, 2*time.Since(began)), orphanRecheck) // a long search leaves the apiserver some peace
+	}
+	due := []time.Time{everyKindAt}
+	for _, record := range records {
+		if hold := record.Facts.Hold; hold != nil {
+			due = append(due, policy.TakeoverTime(hold.Until))
+		}
+	}
+	for _, at := range due {
+		if at.After(began) {
+			pause = min(pause, time.Until(at))
+		}
+	}
+	return pause, orphans
 }
 
 // endOrReport releases the orphans that are past their limit, and returns the rest.
@@ -85,7 +112,7 @@ func (d *Daemon) endOrReport(ctx context.Context, records []inventory.Record) []
 	loop.Each(records, parallelReleases, func(i int, record inventory.Record) {
 		hold := cmp.Or(record.Facts.Hold, &scaler.Hold{})
 		orphan := report.Orphan{Subject: record.Subject.String(), Since: hold.Since, Message: describeOrphan(record, hold)}
-		pastItsLimit := record.Held() && policy.IsPastItsLimit(hold.Until, time.Now())
+		pastItsLimit := record.Held() && policy.Reached(policy.TakeoverTime(hold.Until), time.Now())
 		item := policy.Item{Complete: true, PastItsLimit: pastItsLimit, DryRun: d.opts.DryRun, Phase: record.Life.Phase}
 		if disposal, _ := policy.Sweep(item); disposal != policy.Undo {
 			orphans[i] = orphan

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -89,9 +90,13 @@ var holdsEndings = map[string]struct {
 	"maxHold": {"maxHold: 4s", func(*testing.T, *harness.Daemon) {}},
 }
 
-// allowHoldsAgain ends either sort of override.
+// allowHoldsAgain ends either sort of override. The next hold lasts, so that a test cannot miss it.
 func (r *coreRig) allowHoldsAgain(d *harness.Daemon) {
 	r.t.Helper()
+	config, err := os.ReadFile(d.ConfigPath)
+	harness.Must(r.t, err)
+	d.Reload(strings.Replace(string(config), "maxHold: 4s", "", 1))
+	d.WaitLog("reloaded the config")
 	harness.MustRun(r.t, "release", "--config", d.ConfigPath, "--for", "0")
 }
 
@@ -137,7 +142,9 @@ func TestADeploymentThatIsMadeAgainAfterAHoldHasEndedIsNotHeld(t *testing.T) {
 			harness.Must(t, r.Client.AppsV1().Deployments(r.Namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 			d.WaitDependent("prod", "it", "Missing")
 			r.Deployment("web", 5)
-			d.WaitDependent("prod", "it", "Overridden")
+			harness.Eventually(t, func() error {
+				return fleetMentions("the override", []string{r.GetDeployment("web").Annotations["blackwatch.dev/override"]}, name)
+			})
 			d.Restart()
 			d.WaitProbe("prod", "load-balancer", "Black")
 			harness.Consistently(t, coreQuiet, r.HasReplicas("web", 5))
