@@ -40,6 +40,7 @@ func (o checkOptions) reportHoldSearch(ctx context.Context, document *report.Doc
 			document.Warnings = append(document.Warnings, warning)
 		}
 	}
+	search.FoundSome = len(records) > 0 || slices.ContainsFunc(document.Targets, func(t report.Target) bool { return len(t.Dependents) > 0 })
 	document.HoldSearch = search
 }
 

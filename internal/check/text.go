@@ -49,7 +49,9 @@ func (t Text) Write(w io.Writer, d report.Document) error {
 	}
 	p.remarks("problem:", d.Problems)
 	p.remarks("warning:", d.Warnings)
-	p.holdSearch(d.HoldSearch)
+	if t.Verbose || d.HoldSearch.FoundSome {
+		p.holdSearch(d.HoldSearch)
+	}
 	if len(d.Targets) == 0 {
 		p.paragraph(span{text: "There is no target to check."})
 	}

@@ -10,8 +10,9 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 )
 
 // Text makes text from a cluster safe for one line of a terminal. Line breaks and tabs become spaces, and

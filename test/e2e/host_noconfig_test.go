@@ -56,7 +56,7 @@ func TestNothingDeniesAHoldThatItDidNotLookFor(t *testing.T) {
 
 	check := harness.Run(t, append([]string{"check", "--state-dir", r.stateDir}, cluster...)...)
 	coreWantText(t, "check", check.Stdout, "on this host: static pod "+r.manifest, "release --state-dir "+r.stateDir, "Searched for holds: ", "Not searched: ", "other hosts")
-	check = harness.Run(t, append([]string{"check", "--only", "apiserver"}, cluster...)...)
+	check = harness.Run(t, append([]string{"check", "--verbose", "--only", "apiserver"}, cluster...)...)
 	coreWantText(t, "check --only", check.Stdout, "Not searched: ", "--only")
 
 	hostWant(t, r.command("release", append(cluster, "--dry-run")...), 0, "to undo: static pod", "to undo: Deployment", "Searched: this host", "Searched: the cluster")
