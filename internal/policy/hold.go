@@ -136,7 +136,7 @@ func NextStep(o Object, intent model.Intent, terms Terms, now time.Time) Step {
 
 func barOf(step Step, o Object, intent model.Intent, terms Terms, now time.Time) model.Bar {
 	// There may be no leader, as when a webhook refuses every Lease. The record has the limit that the leader went by.
-	leaderIsLate := intent.Bar.Code == model.BarStandingBy && step.Overdue && IsPastItsLimit(o.HeldUntil, now)
+	leaderIsLate := intent.Bar.Code == model.BarStandingBy && step.Overdue && Reached(TakeoverTime(o.HeldUntil), now)
 	switch {
 	case intent.Bar.Applies() && !leaderIsLate:
 		return intent.Bar
