@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -20,8 +21,9 @@ import (
 // plane may hide its Leases, and a controller that runs alone needs none, so absence by itself says nothing.
 //
 // Of a silent controller it asks whether the fault is its own. Set alone if the target has no leaseRenewal probe.
-func Controller(own probe.Excuser, conn *kube.Connection, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
-	p := &controller{Excuser: own, conn: conn, opts: opts, alone: alone, path: kube.Leases.Path(spec.Namespace, spec.Name)}
+func Controller(own probe.Excuser, sampler *Sampler, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
+	p := &controller{Excuser: own, Sampler: sampler, opts: opts, alone: alone, path: kube.Leases.Path(spec.Namespace, spec.Name)}
+	p.forgetSilence()
 	if spec.Namespace == metav1.NamespaceSystem && (spec.Name == controllerManager || spec.Name == scheduler) {
 		p.name = spec.Name
 	}
@@ -33,7 +35,7 @@ func Controller(own probe.Excuser, conn *kube.Connection, spec config.Controller
 
 type controller struct {
 	probe.Excuser
-	conn *kube.Connection
+	*Sampler
 	opts Options
 	path string
 	// name is set only for a controller that we know.
@@ -43,7 +45,8 @@ type controller struct {
 	missingSince time.Time
 
 	alone   bool
-	silence silence
+	silence policy.ControllerSilence
+	others  searcher
 }
 
 // Plain returns a probe that does not look for the cause of a controller's silence.
@@ -57,19 +60,19 @@ func Plain(p probe.Probe) probe.Probe {
 func (p *controller) Probe(ctx context.Context) probe.Result {
 	result := p.readLease(ctx)
 	if result.State.Working() {
-		p.silence = silence{} // what was counted in this one explains no later one
+		p.forgetSilence()
 	} else if result.Reason == probe.ReasonAwaitingRenewal {
-		p.silence.shared = false // it is getting its time already
+		p.silence.NoteGivenTime()
 	}
 	// Nothing is restarted after a single look, and leaseRenewal watches the controllers that we know.
 	if result.Reason != probe.ReasonControllerSilent || p.opts.OneLook && !p.alone && p.name != "" {
 		return result
 	}
-	return p.judgeSilence(ctx, result)
+	return p.explainSilence(ctx, result)
 }
 
 func (p *controller) readLease(ctx context.Context) probe.Result {
-	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	result := p.Excuser.Probe(ctx)
 	if result.Reason == probe.ReasonLeaseMissing && p.name != "" {

@@ -122,6 +122,8 @@ func refuserOf(err error, what string) (evidence.Fault, bool) {
 		subject := evidence.Subject{Kind: evidence.Webhook, Name: webhook}
 		return evidence.Fault{Subject: subject, Summary: subject.String() + " cannot be called"}, true
 	}
-	r, ok := denierOf(err)
-	return r.fault(what), ok
+	if denier := denierOf(err); denier != nil {
+		return denier.Denies(what), true
+	}
+	return evidence.Fault{}, false
 }

@@ -25,11 +25,11 @@ type Mode struct {
 }
 
 // newProbe returns one of a target's probes, and how long a look may take.
-func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) {
+func newProbe(t *targets.Target, i int, mode Mode, samplers *inquiry.Samplers) (probe.Probe, time.Duration) {
 	spec := t.Spec.Probes[i]
 	conn := t.Cluster(spec.In)
 	leases := probe.LeaseOptions{OneRound: mode.OneRound, ReadTimeout: spec.Timeout}
-	further := inquiry.Options{Timeout: spec.Timeout, DryRun: mode.DryRun, OneLook: mode.OneRound}
+	further := inquiry.Options{DryRun: mode.DryRun, OneLook: mode.OneRound}
 
 	switch {
 	case spec.APIServer != nil && spec.APIServer.Via == config.ViaExternal:
@@ -50,13 +50,13 @@ func newProbe(t *targets.Target, i int, mode Mode) (probe.Probe, time.Duration) 
 			return own, spec.Timeout
 		}
 		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })
-		return inquiry.Controller(own, conn, *spec.ControllerLease, alone, further), 4*spec.Timeout + inquiry.LongestInquiry
+		return inquiry.Controller(own, samplers.For(conn, spec.Timeout), *spec.ControllerLease, alone, further), 4*spec.Timeout + inquiry.LongestInquiry
 	case spec.LeaseRenewal != nil:
 		own := probe.LeaseRenewal(conn, *spec.LeaseRenewal, probe.RenewalOptions{
 			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,
 		})
 		if inquires(t) {
-			own = inquiry.Renewals(own, conn, further)
+			own = inquiry.Renewals(own, samplers.For(conn, spec.Timeout), further)
 		}
 		return own, webhookDeadline
 	case spec.Webhooks != nil:

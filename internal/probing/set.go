@@ -77,10 +77,11 @@ func NewSet(t *targets.Target, mode Mode, changed func()) *Set {
 	} else if t.Internal != nil {
 		s.internalReadyz = probe.APIServer(t.Internal)
 	}
+	var samplers inquiry.Samplers
 	for i := range t.Spec.Probes {
 		spec := &t.Spec.Probes[i]
 		p := &probeState{spec: spec, gate: policy.GateOf(*spec), loop: recur.New(), needsJitter: spec.NodeLeases != nil && t.Spec.Discover != nil}
-		p.Probe, p.deadline = newProbe(t, i, mode)
+		p.Probe, p.deadline = newProbe(t, i, mode, &samplers)
 		if !mode.OneRound {
 			p.streak = policy.StreakOf(*spec)
 		}
@@ -158,7 +159,7 @@ func (s *Set) awaitRenewals(ctx context.Context, p *probeState) bool {
 		}
 	}
 	s.mu.Unlock()
-	until := time.Now().Add(inquiry.LongestWatch + p.spec.Timeout)
+	until := time.Now().Add(policy.LongestSearch + policy.SampleInterval + p.spec.Timeout)
 	for _, look := range looks {
 		s.expect(p, until)
 		look.Wait(ctx, time.Until(until))

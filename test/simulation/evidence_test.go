@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/internal/inquiry"
+	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // verdicts is a set of what a probe could rightly say.
@@ -135,7 +135,7 @@ func (h *history) shelfLife(probe string, verdict verdicts) time.Duration {
 	case probe == dbProbe:
 		return interval + 2*h.timeout() + margin // it has no streak, and a look may begin with a check of the path
 	case probe == controllerProbe && verdict == black:
-		return interval + 2*h.timeout() + inquiry.LongestWatch + margin // a look may go on to search for the cause
+		return interval + 2*h.timeout() + policy.LongestSearch + margin // a look may go on to search for the cause
 	}
 	return 2*(interval+h.timeout()) + margin
 }
