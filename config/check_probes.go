@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/blackwatch-dev/blackwatch/internal/schedule"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 )
 
 const (

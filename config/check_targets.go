@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/schedule"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 )
 
 func complete(cfg *Config, found *findings, dir string) error {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // maxFindings keeps the report on a file that is no config at all readable, and quick.

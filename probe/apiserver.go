@@ -14,9 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 )
 
 var (
@@ -34,10 +36,10 @@ type apiServer struct{ conn *kube.Connection }
 type stage struct{ reason, failure string }
 
 var (
-	stageDNS   = &stage{ReasonDNSFailed, "its name does not resolve (DNS)"}
-	stageTCP   = &stage{ReasonConnectionFailed, "no TCP connection can be made"}
-	stageTLS   = &stage{ReasonTLSFailed, "the TLS handshake fails"}
-	stageReply = &stage{ReasonNoAnswer, "it accepts the connection but does not answer"}
+	stageDNS   = &stage{model.ReasonDNSFailed, "its name does not resolve (DNS)"}
+	stageTCP   = &stage{model.ReasonConnectionFailed, "no TCP connection can be made"}
+	stageTLS   = &stage{model.ReasonTLSFailed, "the TLS handshake fails"}
+	stageReply = &stage{model.ReasonNoAnswer, "it accepts the connection but does not answer"}
 )
 
 func (p apiServer) Probe(ctx context.Context) Result {
@@ -86,13 +88,13 @@ func judgeReadyz(reply kube.Reply, err error, at *stage) Result {
 	}
 	switch {
 	case err == nil && string(bytes.TrimSpace(reply.Body)) == "ok":
-		return Result{State: Up, Reason: ReasonReady, Message: "the apiserver is ready"}
+		return Result{State: Up, Reason: model.ReasonReady, Message: "the apiserver is ready"}
 	case err == nil:
-		return Result{State: Black, Reason: ReasonNotAnAPIServer, Message: "/readyz is answered by something that is not an apiserver"}
+		return Result{State: Black, Reason: model.ReasonNotAnAPIServer, Message: "/readyz is answered by something that is not an apiserver"}
 	case reply.Code != 0:
 		return notReady(reply, err)
 	case ourCertificateRefused.MatchString(err.Error()):
-		return Result{Reason: ReasonUnauthorized, Message: "our client certificate is refused: " + kube.Describe(err)}
+		return Result{Reason: model.ReasonUnauthorized, Message: "our client certificate is refused: " + kube.Describe(err)}
 	}
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		at = stageDNS
@@ -110,9 +112,9 @@ func blameExpiry(result Result, now time.Time) Result {
 	for _, c := range result.Evidence.Certificates {
 		switch ended := c.Name + " " + expiry.Describe(c.NotAfter, now); {
 		case c.NotAfter.After(now):
-		case c.Role == expiry.Client && result.Reason == ReasonUnauthorized:
+		case c.Role == expiry.Client && result.Reason == model.ReasonUnauthorized:
 			result.Message = ended
-		case c.Role != expiry.Client && result.Reason == ReasonTLSFailed:
+		case c.Role != expiry.Client && result.Reason == model.ReasonTLSFailed:
 			result.Evidence.Faults[0].Summary, result.Evidence.Faults[0].Since = ended, c.NotAfter
 		}
 	}
@@ -125,18 +127,18 @@ func notReady(reply kube.Reply, err error) Result {
 		checks = append(checks, string(match[1]))
 	}
 	if len(checks) == 0 {
-		return Result{State: Black, Reason: ReasonNotReady, Message: "the apiserver is not ready: " + kube.Describe(err)}
+		return Result{State: Black, Reason: model.ReasonNotReady, Message: "the apiserver is not ready: " + kube.Describe(err)}
 	}
 	message := "the apiserver is not ready; these checks fail: " + firstFew(checks)
 	// It still answers us, but not those who come through a load balancer.
 	fault := evidence.Fault{
-		Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: ReasonNotReady, Summary: message,
+		Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: model.ReasonNotReady, Summary: message,
 		Stops:       evidence.NodeLeases | evidence.LeaderLeases,
 		Consequence: "load balancers take it out of service, and a kubelet may restart it",
 	}
 	if slices.ContainsFunc(checks, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
 		fault = evidence.Fault{
-			Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: ReasonEtcdUnavailable, Summary: "the apiserver cannot reach etcd",
+			Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: model.ReasonEtcdUnavailable, Summary: "the apiserver cannot reach etcd",
 			Details: []string{message}, Stops: evidence.Reads | evidence.Writes,
 		}
 	}

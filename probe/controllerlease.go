@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
 )
 
 // ControllerLease asks whether a controller renews its leader Lease.
@@ -63,7 +65,7 @@ func (p *controllerLease) Probe(ctx context.Context) Result {
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return Result{Reason: ReasonLeaseMissing, Message: fmt.Sprintf("there is no Lease %s/%s", p.spec.Namespace, name)}
+		return Result{Reason: model.ReasonLeaseMissing, Message: fmt.Sprintf("there is no Lease %s/%s", p.spec.Namespace, name)}
 	case err != nil:
 		return p.readFailed(began, err, "get leases in "+p.spec.Namespace)
 	}
@@ -72,14 +74,14 @@ func (p *controllerLease) Probe(ctx context.Context) Result {
 	switch age = p.allowForResync(age, reply.Received); age.Standing {
 	case leaseage.Silent:
 		return Result{
-			State: Black, Reason: ReasonControllerSilent, Culprits: []string{name}, SilentSince: age.Renewed,
+			State: Black, Reason: model.ReasonControllerSilent, Culprits: []string{name}, SilentSince: age.Renewed,
 			Message: fmt.Sprintf("%s has been silent for %s", name, duration.HumanDuration(time.Since(age.Renewed))),
 		}
 	case leaseage.Alive:
-		return Result{State: Up, Reason: ReasonControllerRenewing, Message: name + " is renewing its Lease", Next: age.LookAt}
+		return Result{State: Up, Reason: model.ReasonControllerRenewing, Message: name + " is renewing its Lease", Next: age.LookAt}
 	default:
 		return Result{
-			Reason: ReasonAwaitingRenewal, Message: fmt.Sprintf("giving %s time to renew its Lease", name),
+			Reason: model.ReasonAwaitingRenewal, Message: fmt.Sprintf("giving %s time to renew its Lease", name),
 			Next: earliest(p.soon(), age.LookAt),
 		}
 	}

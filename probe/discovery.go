@@ -9,14 +9,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 const discoveryWidth = 16
@@ -85,7 +87,7 @@ func coreDiscoveryFailed(path string, err error) Result {
 		return couldNotLook(err, "get "+path)
 	}
 	fault := evidence.Fault{
-		Subject: evidence.Subject{Kind: evidence.API, Name: "core"}, Reason: ReasonCoreDiscoveryBroken, Stops: evidence.Reconciling,
+		Subject: evidence.Subject{Kind: evidence.API, Name: "core"}, Reason: model.ReasonCoreDiscoveryBroken, Stops: evidence.Reconciling,
 		Summary: "core discovery is broken", Details: []string{path + ": " + kube.Describe(err)},
 		Consequence: "kubectl and most controllers cannot start", Look: evidence.Kubectl("get", "--raw", path),
 	}
@@ -193,7 +195,7 @@ func (p *discoveryProbe) judge(groups metav1.APIGroupList, versions []servedVers
 	)
 	for _, name := range p.required {
 		if !slices.ContainsFunc(versions, func(v servedVersion) bool { return name == v.group }) {
-			missing := culprit{name, ReasonAPIGroupMissing, fmt.Sprintf("required API group %s is not served", name)}
+			missing := culprit{name, model.ReasonAPIGroupMissing, fmt.Sprintf("required API group %s is not served", name)}
 			required = append(required, missing)
 			faults = append(faults, evidence.Fault{Subject: evidence.Subject{Kind: evidence.API, Name: name}, Reason: missing.reason, Summary: missing.message})
 		}
@@ -222,7 +224,7 @@ func (p *discoveryProbe) judge(groups metav1.APIGroupList, versions []servedVers
 			optional = append(optional, v.broken())
 		}
 	}
-	result := Result{State: Up, Reason: ReasonDiscoveryComplete, Message: fmt.Sprintf("%d API groups are served", len(groups.Groups)+1)}
+	result := Result{State: Up, Reason: model.ReasonDiscoveryComplete, Message: fmt.Sprintf("%d API groups are served", len(groups.Groups)+1)}
 	switch {
 	case len(required) > 0:
 		result = blame(Black, append(required, optional...))
@@ -236,14 +238,14 @@ func (p *discoveryProbe) judge(groups metav1.APIGroupList, versions []servedVers
 }
 
 func (v servedVersion) broken() culprit {
-	c := culprit{v.group, ReasonAPIGroupUnavailable, fmt.Sprintf("API %s is broken: %s", v, kube.Describe(v.err))}
+	c := culprit{v.group, model.ReasonAPIGroupUnavailable, fmt.Sprintf("API %s is broken: %s", v, kube.Describe(v.err))}
 	if v.unavailable.Reason != "" {
 		c.message += " (" + v.unavailable.Reason + ")"
 	}
 	if _, tunnel := admission.BlamesTunnel(v.account()); tunnel {
-		c.reason = ReasonTunnelUnavailable
+		c.reason = model.ReasonTunnelUnavailable
 	} else if errors.As(v.err, new(badDocument)) {
-		c.reason = ReasonAPIGroupBadReply
+		c.reason = model.ReasonAPIGroupBadReply
 	}
 	return c
 }

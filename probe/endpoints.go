@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // Endpoints asks whether a Service has a ready endpoint in any of its EndpointSlices.
@@ -61,10 +63,10 @@ func (p *endpoints) Probe(ctx context.Context) Result {
 	}
 	if p.black = count.ready == 0; p.black {
 		message := fmt.Sprintf("%s has no ready endpoint (%d not ready)", p.service, count.all)
-		fault := evidence.Fault{Subject: p.service, Reason: ReasonNoReadyEndpoints, Summary: message, Needs: evidence.LiveNodes}
+		fault := evidence.Fault{Subject: p.service, Reason: model.ReasonNoReadyEndpoints, Summary: message, Needs: evidence.LiveNodes}
 		return blackFor(fault, message, p.service.Path())
 	}
-	return Result{State: Up, Reason: ReasonEndpointsReady, Message: fmt.Sprintf("%s has %d of %d endpoints ready", p.service, count.ready, count.all)}
+	return Result{State: Up, Reason: model.ReasonEndpointsReady, Message: fmt.Sprintf("%s has %d of %d endpoints ready", p.service, count.ready, count.all)}
 }
 
 func (p *endpoints) count(ctx context.Context) (endpointCount, error) {

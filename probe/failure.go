@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // turnedAway returns an Unknown result if err is about us rather than about the cluster.
@@ -15,19 +17,19 @@ import (
 func turnedAway(err error, need string) (Result, bool) {
 	switch {
 	case errors.Is(err, kube.ErrCredential):
-		return Result{Reason: ReasonCredentialUnusable, Message: kube.Describe(err)}, true
+		return Result{Reason: model.ReasonCredentialUnusable, Message: kube.Describe(err)}, true
 	case errors.Is(err, kube.ErrNoTimeLeft):
-		return Result{Reason: ReasonNoTimeLeft, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
+		return Result{Reason: model.ReasonNoTimeLeft, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
 	case errors.Is(err, kube.ErrReplyTooLarge):
-		return Result{Reason: ReasonReplyTooLarge, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
+		return Result{Reason: model.ReasonReplyTooLarge, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}, true
 	case apierrors.IsUnauthorized(err):
-		return Result{Reason: ReasonUnauthorized, Message: "the apiserver rejects our credential; it has expired or was revoked"}, true
+		return Result{Reason: model.ReasonUnauthorized, Message: "the apiserver rejects our credential; it has expired or was revoked"}, true
 	case errors.Is(err, kube.ErrStarting):
-		return Result{Reason: ReasonNotPermitted, Message: fmt.Sprintf("cannot %s yet: %s", need, kube.Describe(err))}, true
+		return Result{Reason: model.ReasonNotPermitted, Message: fmt.Sprintf("cannot %s yet: %s", need, kube.Describe(err))}, true
 	case apierrors.IsForbidden(err):
-		return Result{Reason: ReasonNotPermitted, Message: "not permitted: grant " + need}, true
+		return Result{Reason: model.ReasonNotPermitted, Message: "not permitted: grant " + need}, true
 	case apierrors.IsTooManyRequests(err):
-		return Result{Reason: ReasonThrottled, Message: "the apiserver is throttling us (429)"}, true
+		return Result{Reason: model.ReasonThrottled, Message: "the apiserver is throttling us (429)"}, true
 	}
 	return Result{}, false
 }
@@ -37,7 +39,7 @@ func couldNotLook(err error, need string) Result {
 	if result, ok := turnedAway(err, need); ok {
 		return result
 	}
-	return Result{Reason: ReasonReadFailed, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}
+	return Result{Reason: model.ReasonReadFailed, Message: fmt.Sprintf("cannot %s: %s", need, kube.Describe(err))}
 }
 
 // blackFor returns the Black result that one fault accounts for, with that fault's reason.

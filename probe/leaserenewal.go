@@ -11,15 +11,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // writePatience outlasts the 34 s after which the apiserver gives up. Leave sooner, and no webhook is named.
@@ -121,37 +123,37 @@ func (p *leaseRenewal) renew(ctx context.Context, name string, dryRun bool) (w w
 func (p *leaseRenewal) judge(w write) Result {
 	need := fmt.Sprintf("%s leases in %s", w.verb, p.spec.Namespace)
 	if webhook, ok := admission.FailedCall(w.err); ok {
-		return p.black(w, ReasonRenewalBlocked, fmt.Sprintf("Lease renewals are refused because webhook %s cannot be called", webhook), webhook)
+		return p.black(w, model.ReasonRenewalBlocked, fmt.Sprintf("Lease renewals are refused because webhook %s cannot be called", webhook), webhook)
 	}
 	if webhook, ok := admission.Denial(w.err); ok {
-		return p.black(w, ReasonRenewalDenied, refusal(w), webhook)
+		return p.black(w, model.ReasonRenewalDenied, refusal(w), webhook)
 	}
 	if denial, ok := admission.DeniedByPolicy(w.err); ok && denial.Ours() {
-		return Result{Reason: ReasonNotPermitted, Message: `not permitted: grant the verb "limited-write" on leases in ` + p.spec.Namespace}
+		return Result{Reason: model.ReasonNotPermitted, Message: `not permitted: grant the verb "limited-write" on leases in ` + p.spec.Namespace}
 	} else if ok {
 		// Only the Leases of others can tell whether it refuses anyone but us.
 		fault := denial.Fault("our Lease in " + p.spec.Namespace)
-		fault.Reason = ReasonRenewalDenied
+		fault.Reason = model.ReasonRenewalDenied
 		return Result{Reason: fault.Reason, Message: fault.Summary, Evidence: evidence.Evidence{Faults: []evidence.Fault{fault}}}
 	}
 	if fault, ok := storageFault(w.err); ok {
-		result := p.black(w, ReasonRenewalFailed, refusal(w))
+		result := p.black(w, model.ReasonRenewalFailed, refusal(w))
 		result.Evidence.Faults = append(result.Evidence.Faults, fault)
 		return result
 	}
 	if apierrors.IsForbidden(w.err) && w.verb != "get" && refusedByPlugin.MatchString(w.err.Error()) {
-		return Result{Reason: ReasonReadFailed, Message: fmt.Sprintf("cannot %s: %s", need, excerptOf(w.err.Error()))}
+		return Result{Reason: model.ReasonReadFailed, Message: fmt.Sprintf("cannot %s: %s", need, excerptOf(w.err.Error()))}
 	}
 	if result, ok := turnedAway(w.err, need); ok {
 		return result
 	}
 	switch {
 	case w.took > p.spec.Budget:
-		return p.black(w, ReasonRenewalSlow, fmt.Sprintf("renewing a Lease took %s, and controllers give up after %s", w.took.Round(time.Millisecond), p.spec.Budget))
+		return p.black(w, model.ReasonRenewalSlow, fmt.Sprintf("renewing a Lease took %s, and controllers give up after %s", w.took.Round(time.Millisecond), p.spec.Budget))
 	case w.err == nil:
-		return Result{State: Up, Reason: ReasonRenewalWorks, Message: "Leases can be renewed"}
+		return Result{State: Up, Reason: model.ReasonRenewalWorks, Message: "Leases can be renewed"}
 	case w.verb != "get" && apierrors.IsInternalError(w.err):
-		return p.black(w, ReasonRenewalFailed, refusal(w))
+		return p.black(w, model.ReasonRenewalFailed, refusal(w))
 	}
 	return couldNotLook(w.err, need)
 }
@@ -184,11 +186,11 @@ func storageFault(err error) (evidence.Fault, bool) {
 		return evidence.Fault{}, false
 	}
 	fault := evidence.Fault{
-		Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: ReasonEtcdRefusesWrites, Summary: "etcd refuses writes",
+		Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: model.ReasonEtcdRefusesWrites, Summary: "etcd refuses writes",
 		Details: []string{excerptOf(err.Error())}, Stops: evidence.Writes, Look: evidence.EtcdStatus,
 	}
 	if strings.Contains(err.Error(), "database space exceeded") {
-		fault.Reason, fault.Summary = ReasonEtcdFull, "etcd is over its space quota"
+		fault.Reason, fault.Summary = model.ReasonEtcdFull, "etcd is over its space quota"
 		fault.Details = append(fault.Details, "compact it, defragment each member, and then run etcdctl alarm disarm")
 	}
 	return fault, true

@@ -9,11 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // NodeLeases asks whether kubelets are renewing their Leases.
@@ -82,7 +82,7 @@ func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (poli
 	ctx, cancel := p.readContext(ctx)
 	defer cancel()
 	sent := time.Now()
-	stamps, list, err := census.Stamps(ctx, leaseReader(p.conn, step.ListLeases.LongBlind), step.ListLeases.Expected)
+	stamps, list, err := nodelist.Stamps(ctx, leaseReader(p.conn, step.ListLeases.LongBlind), step.ListLeases.Expected)
 	if err != nil {
 		return policy.LeaseList{Read: leaseage.Read{Sent: sent}, Failure: readFailure(err)}, err
 	}

@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // crowd has other targets take turn after turn, until ctx ends.
@@ -42,7 +42,7 @@ func TestAHeldClustersNodesAreListedLessOftenOnlyWhileOthersWait(t *testing.T) {
 			crowd(ctx, &others, count, queue.Recounting)
 
 			c := newZonedCluster(0, 12)
-			p := c.probe(config.NodeLeasesProbe{}, census.Options{Fleet: true})
+			p := c.probe(config.NodeLeasesProbe{}, nodelist.Options{Fleet: true})
 			runUntil(ctx, p, Black)
 			clear(c.requests)
 			runUntil(ctx, p, Up)
@@ -103,7 +103,7 @@ func TestUnderABacklogAHoldWaitsForOneListOfLeasesOnly(t *testing.T) {
 		defer cancel()
 		crowd(ctx, &others, 6, queue.Counting)
 
-		p := c.probe(config.NodeLeasesProbe{}, census.Options{Fleet: true})
+		p := c.probe(config.NodeLeasesProbe{}, nodelist.Options{Fleet: true})
 		runUntil(ctx, p, Black)
 		if lists := c.requests["nodes"]; len(c.requests) != 2 || len(lists) > 2 || time.Since(lists[len(lists)-1]) < 5*time.Second {
 			t.Errorf("Black at %s after the requests %v", time.Now(), c.requests)

@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // This file has the reads of nodeLeases besides that of the Leases.
@@ -21,7 +21,7 @@ import (
 const namespaceTimeout = 3 * time.Second
 
 var (
-	listRequests     = kube.Access{Verb: "list", Resource: census.SigningRequests}
+	listRequests     = kube.Access{Verb: "list", Resource: nodelist.SigningRequests}
 	getNodeNamespace = kube.Access{Verb: "get", Resource: kube.Namespaces, Namespace: corev1.NamespaceNodeLease, Name: corev1.NamespaceNodeLease}
 
 	errNoAddress = errors.New("they have no IP address")
@@ -47,21 +47,21 @@ func (p *nodeLeases) listNodesInTurn(ctx context.Context, step policy.NodeStep) 
 
 func (p *nodeLeases) listNodes(ctx context.Context) (*policy.NodeList, error) {
 	var (
-		query = census.Query{Selector: p.spec.NodeSelector, GroupBy: p.spec.GroupBy}
+		query = nodelist.Query{Selector: p.spec.NodeSelector, GroupBy: p.spec.GroupBy}
 		list  = &policy.NodeList{Sent: time.Now()}
 		err   error
 	)
 	if eligibleNodes := p.opts.Census.Nodes; eligibleNodes != nil {
 		list.Nodes, err = eligibleNodes(kube.Urgent(ctx), query)
 	} else {
-		list.Nodes, err = census.Nodes(kube.Urgent(ctx), p.conn, query, func(*corev1.Node) bool { return true })
+		list.Nodes, err = nodelist.Nodes(kube.Urgent(ctx), p.conn, query, func(*corev1.Node) bool { return true })
 	}
 	list.Took, list.Failure = time.Since(list.Sent), readFailure(err)
 	return list, err
 }
 
 func (p *nodeLeases) listRequests(ctx context.Context) *policy.RequestList {
-	requests, err := census.Requests(kube.Urgent(ctx), p.conn)
+	requests, err := nodelist.Requests(kube.Urgent(ctx), p.conn)
 	return &policy.RequestList{ByNode: requests, Failure: readFailure(err)}
 }
 
@@ -133,18 +133,18 @@ func (p *nodeLeases) listRequestsIfPermitted(ctx context.Context, priority queue
 }
 
 // asker returns nil if we have no way to ask the nodes.
-func (p *nodeLeases) asker(ctx context.Context) census.Asker {
+func (p *nodeLeases) asker(ctx context.Context) nodelist.Asker {
 	switch {
 	case p.spec.AskNodes == config.AskByPort:
-		return census.AskPort
-	case p.spec.AskNodes == config.AskByProxy, p.opts.OneRound && p.may(ctx, census.NodeProxy):
-		return census.AskThrough(p.conn)
+		return nodelist.AskPort
+	case p.spec.AskNodes == config.AskByProxy, p.opts.OneRound && p.may(ctx, nodelist.NodeProxy):
+		return nodelist.AskThrough(p.conn)
 	}
 	return nil
 }
 
 // askNodes returns a reply for each node, and why some node could not be asked.
-func askNodes(ctx context.Context, asker census.Asker, questions policy.NodeQuestions) (replies []policy.NodeReply, askErr error) {
+func askNodes(ctx context.Context, asker nodelist.Asker, questions policy.NodeQuestions) (replies []policy.NodeReply, askErr error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var (

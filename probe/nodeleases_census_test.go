@@ -15,14 +15,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // A zonedCluster has twelve nodes in three zones. The first few are cut off, at a time that depends on the phase.
@@ -78,11 +80,11 @@ func (c *zonedCluster) RoundTrip(req *http.Request) (*http.Response, error) {
 	return hang(req)
 }
 
-func (c *zonedCluster) until(ctx context.Context, state State, spec config.NodeLeasesProbe, opts census.Options) Result {
+func (c *zonedCluster) until(ctx context.Context, state State, spec config.NodeLeasesProbe, opts nodelist.Options) Result {
 	return runUntil(ctx, c.probe(spec, opts), state)
 }
 
-func (c *zonedCluster) probe(spec config.NodeLeasesProbe, opts census.Options) Probe {
+func (c *zonedCluster) probe(spec config.NodeLeasesProbe, opts nodelist.Options) Probe {
 	spec.GracePeriod, spec.FailureFraction, spec.MinNodes = grace, 0.6, 2
 	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: c}), spec, LeaseOptions{ReadTimeout: 10 * time.Second, Census: opts})
 }
@@ -123,13 +125,13 @@ func wantNow(t *testing.T, result Result, due time.Time, mention string) {
 
 func TestDegradedComesOnTime(t *testing.T) {
 	inEachPhase(t, 3, func(t *testing.T, c *zonedCluster) {
-		wantNow(t, c.until(t.Context(), Degraded, config.NodeLeasesProbe{}, census.Options{}), c.stale(3), "3 of 12 nodes")
+		wantNow(t, c.until(t.Context(), Degraded, config.NodeLeasesProbe{}, nodelist.Options{}), c.stale(3), "3 of 12 nodes")
 	})
 }
 
 func TestOneGroupIsBlackOnTime(t *testing.T) {
 	inEachPhase(t, 4, func(t *testing.T, c *zonedCluster) {
-		result := c.until(t.Context(), Black, config.NodeLeasesProbe{GroupBy: corev1.LabelTopologyZone}, census.Options{})
+		result := c.until(t.Context(), Black, config.NodeLeasesProbe{GroupBy: corev1.LabelTopologyZone}, nodelist.Options{})
 		wantNow(t, result, earliest(c.stale(3), c.stale(1).Add(grace/5)), "of 4 nodes with topology.kubernetes.io/zone=z0")
 	})
 }
@@ -145,7 +147,7 @@ func TestAskingNeverMakesAHoldLate(t *testing.T) {
 	} {
 		inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
 			c.proxy = test.proxy
-			result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: test.requireAlive}, census.Options{})
+			result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: test.requireAlive}, nodelist.Options{})
 			wantNow(t, result, earliest(c.stale(8), c.stale(1).Add(grace/5)), mention)
 		})
 	}
@@ -155,8 +157,8 @@ func TestNodesThatDoNotAnswerAreNeverBlackIfLifeIsRequired(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newZonedCluster(0, 12)
 		c.proxy = hang
-		result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: true}, census.Options{})
-		if perMinute := len(c.requests["alive"]) / 20; result.Reason != ReasonNodesNotAnswering || perMinute > 15 {
+		result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: true}, nodelist.Options{})
+		if perMinute := len(c.requests["alive"]) / 20; result.Reason != model.ReasonNodesNotAnswering || perMinute > 15 {
 			t.Errorf("%s after %d questions a minute: %s", result.State, perMinute, result.Message)
 		}
 	})
@@ -166,7 +168,7 @@ func TestNodesThatGoJustBeforeTheThresholdCauseNoHold(t *testing.T) {
 	for _, fleet := range []bool{false, true} {
 		inEachPhase(t, 9, func(t *testing.T, c *zonedCluster) {
 			c.gone = earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
-			if result := c.until(queue.Shared(t.Context()), Black, config.NodeLeasesProbe{}, census.Options{Fleet: fleet}); result.State != Up {
+			if result := c.until(queue.Shared(t.Context()), Black, config.NodeLeasesProbe{}, nodelist.Options{Fleet: fleet}); result.State != Up {
 				t.Errorf("in a fleet: %t; %s: %s", fleet, result.State, result.Message)
 			}
 		})
@@ -176,7 +178,7 @@ func TestNodesThatGoJustBeforeTheThresholdCauseNoHold(t *testing.T) {
 func TestGroupsCostAHealthyClusterLittle(t *testing.T) {
 	var total int
 	inEachPhase(t, 0, func(t *testing.T, c *zonedCluster) {
-		c.until(t.Context(), Black, config.NodeLeasesProbe{GroupBy: corev1.LabelTopologyZone}, census.Options{})
+		c.until(t.Context(), Black, config.NodeLeasesProbe{GroupBy: corev1.LabelTopologyZone}, nodelist.Options{})
 		total += len(c.requests["leases"]) + len(c.requests["nodes"])
 	})
 	perMinute := float64(total) / 30 / 20

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/blackwatch-dev/blackwatch/internal/census"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // describe words a verdict. The error is that of the look's last list.
@@ -25,7 +25,7 @@ func (p *nodeLeases) describe(ctx context.Context, v policy.NodeVerdict, listErr
 	case policy.NodesUnread:
 		result = couldNotLook(listErr, "list nodes")
 	case policy.AllLeasesRenewed:
-		result = Result{Reason: ReasonNodesRenewing, Message: fmt.Sprintf("all %d node Leases are being renewed", v.Tally.Nodes)}
+		result = Result{Reason: model.ReasonNodesRenewing, Message: fmt.Sprintf("all %d node Leases are being renewed", v.Tally.Nodes)}
 		result.Evidence.Margin = margin(v.Tally, "")
 	default:
 		result = p.describeNodes(ctx, v)
@@ -57,51 +57,51 @@ func (p *nodeLeases) describeNodes(ctx context.Context, v policy.NodeVerdict) (r
 
 	switch j.Cause {
 	case policy.Renewing:
-		result.Reason, result.Message = ReasonNodesRenewing, p.renewing(j, silent)
+		result.Reason, result.Message = model.ReasonNodesRenewing, p.renewing(j, silent)
 	case policy.TooFew:
-		result.Reason = ReasonTooFewNodes
+		result.Reason = model.ReasonTooFewNodes
 		result.Message = fmt.Sprintf("%d eligible nodes are too few to tell an outage from a dead node (minNodes is %d)", j.Nodes, p.spec.MinNodes)
 		if len(silent) > 0 {
 			result.Message = p.outage(j, silent) + "; " + result.Message
 		}
 	case policy.NoneSelected:
-		result.Reason, result.Message = ReasonNoNodesSelected, fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector)
+		result.Reason, result.Message = model.ReasonNoNodesSelected, fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector)
 		result.Evidence.Faults = []evidence.Fault{{
 			Subject: evidence.Subject{Kind: evidence.Kubelets, Name: "selector"}, Reason: result.Reason, Degraded: true, Summary: result.Message,
 			Consequence: "this probe watches nothing", Look: evidence.Kubectl("get", "nodes", "--show-labels"),
 		}}
 	case policy.LeasesMissing:
-		result.Reason = ReasonNodeLeasesMissing
+		result.Reason = model.ReasonNodeLeasesMissing
 		result.Message = fmt.Sprintf("%d of %d nodes have no Lease in %s", len(j.Leaseless), j.Nodes+len(j.Leaseless), corev1.NamespaceNodeLease)
 		if p.leaseNamespaceEnding(ctx) {
 			result.Message += ", which is Terminating"
 		}
 		result.Message += ": " + firstFew(j.Leaseless)
 	case policy.PartlySilent:
-		result.Reason, result.Message = ReasonSomeNodesSilent, p.outage(j, silent)
+		result.Reason, result.Message = model.ReasonSomeNodesSilent, p.outage(j, silent)
 	case policy.Rejoining:
-		result.Reason = ReasonNodesRejoining
+		result.Reason = model.ReasonNodesRejoining
 		result.Message = fmt.Sprintf("%d of %d nodes are not renewing their Lease, but kubelets reach the apiserver and are asking for a certificate: %s",
 			len(j.Overdue), j.Nodes, firstFew(j.Applying))
 	case policy.NoSignOfLife:
-		result.Reason, result.Message = ReasonNodesNotAnswering, p.outage(j, silent)
+		result.Reason, result.Message = model.ReasonNodesNotAnswering, p.outage(j, silent)
 	case policy.Unasked:
-		result.Reason, result.Message = ReasonNodesNotAsked, p.outage(j, silent)
+		result.Reason, result.Message = model.ReasonNodesNotAsked, p.outage(j, silent)
 	case policy.CutOff:
-		result.Reason, result.Message = ReasonNodesSilent, p.outage(j, silent)
+		result.Reason, result.Message = model.ReasonNodesSilent, p.outage(j, silent)
 		result.SilentSince = j.Tally.Crossing.Renewed
 		if !v.SeesRequests && time.Since(result.SilentSince) > 2*p.spec.GracePeriod {
 			result.Message += "; we may not list certificatesigningrequests: if kubelets are waiting for a certificate, release kube-controller-manager, which signs it"
 		}
 	case policy.AwaitingRenewal:
 		t := j.Tally
-		result.Reason = ReasonAwaitingRenewal
+		result.Reason = model.ReasonAwaitingRenewal
 		result.Message = fmt.Sprintf("waiting to see whether %d of %d nodes%s renew their Lease", len(t.Silent)+t.Doubtful+t.Fading, t.Nodes, p.inGroup(j))
 		if v.StorageRefuses {
 			result.Message = "kubelets cannot renew their Leases while storage refuses writes"
 		}
 	case policy.AwaitingReady:
-		result.Reason = ReasonAwaitingReady
+		result.Reason = model.ReasonAwaitingReady
 		result.Message = fmt.Sprintf("waiting up to %s for %d of %d nodes to be Ready: %s", p.spec.WaitForReady, len(j.Unready), j.Nodes, firstFew(j.Unready))
 	default:
 	}
@@ -162,7 +162,7 @@ func (p *nodeLeases) outage(j policy.Judgement, silent []string) string {
 		text += fmt.Sprintf("; %d of %d silent nodes do not answer: they are dead, or out of reach from here too", a.Asked-a.Alive, a.Asked)
 	case p.spec.AskNodes != "" && p.askErr != nil:
 		why := kube.Describe(p.askErr)
-		if ours, ok := turnedAway(p.askErr, census.NodeProxy.String()); ok {
+		if ours, ok := turnedAway(p.askErr, nodelist.NodeProxy.String()); ok {
 			why = ours.Message
 		}
 		text += "; they could not be asked: " + why

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // withShortGrace runs a test in many phases, with a probe of kubelets that the test adds to the path.
@@ -24,13 +24,13 @@ func withShortGrace(t *testing.T, gracePeriod, waitForReady time.Duration, test 
 		synctest.Test(t, func(t *testing.T) {
 			path := &faultyPath{pick: func() requestFault { return nil }}
 			spec := config.NodeLeasesProbe{GracePeriod: gracePeriod, FailureFraction: 0.6, MinNodes: 2, WaitForReady: waitForReady}
-			list := func(context.Context, census.Query) (nodes []policy.Node, _ error) {
+			list := func(context.Context, nodelist.Query) (nodes []policy.Node, _ error) {
 				for _, k := range path.kubelets {
 					nodes = append(nodes, policy.Node{Name: k.name, Ready: true})
 				}
 				return nodes, nil
 			}
-			p := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: path}), spec, LeaseOptions{ReadTimeout: 10 * time.Second, Census: census.Options{Nodes: list}})
+			p := NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: path}), spec, LeaseOptions{ReadTimeout: 10 * time.Second, Census: nodelist.Options{Nodes: list}})
 			test(t, rand.New(rand.NewPCG(phase, 5)), path, p)
 		})
 	}

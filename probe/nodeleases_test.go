@@ -17,9 +17,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 const renewalPeriod = 10 * time.Second
@@ -61,13 +61,13 @@ func (all kubelets) RoundTrip(*http.Request) (*http.Response, error) {
 
 func (all kubelets) probe(grace time.Duration) Probe {
 	spec := config.NodeLeasesProbe{GracePeriod: grace, FailureFraction: 0.6, MinNodes: 2}
-	list := func(context.Context, census.Query) (nodes []policy.Node, _ error) {
+	list := func(context.Context, nodelist.Query) (nodes []policy.Node, _ error) {
 		for _, k := range all {
 			nodes = append(nodes, policy.Node{Name: k.name})
 		}
 		return nodes, nil
 	}
-	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: all}), spec, LeaseOptions{Census: census.Options{Nodes: list}})
+	return NodeLeases(kube.ConnectTo(&rest.Config{Host: "http://127.0.0.1", Transport: all}), spec, LeaseOptions{Census: nodelist.Options{Nodes: list}})
 }
 
 // playOutage returns the changes between Up, which stands for Degraded too, and Black. Each span is a kubelet's last renewal and its return,

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // Nodes returns a probe that is Black when nodes are not ready or under pressure, or a pool has too few.
@@ -51,7 +53,7 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 			}
 		}
 		if text := nodeFault(node); text != "" {
-			found.add(Black, ReasonNodeUnhealthy, node.Name, text)
+			found.add(Black, model.ReasonNodeUnhealthy, node.Name, text)
 		}
 	})
 	if err != nil {
@@ -65,10 +67,10 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 	}
 	for i, pool := range p.spec.Pools {
 		if sizes[i] < pool.Min {
-			found.addCause(Black, ReasonMissingNodes, "pool/"+pool.Name, fmt.Sprintf("has %d nodes and needs %d", sizes[i], pool.Min))
+			found.addCause(Black, model.ReasonMissingNodes, "pool/"+pool.Name, fmt.Sprintf("has %d nodes and needs %d", sizes[i], pool.Min))
 		}
 	}
-	result := found.result(ReasonEveryNodeReady, fmt.Sprintf("%d of %[1]d nodes are ready", total))
+	result := found.result(model.ReasonEveryNodeReady, fmt.Sprintf("%d of %[1]d nodes are ready", total))
 	if len(found) > 0 {
 		result.Evidence.Faults = []evidence.Fault{p.faultOf(result, unhealthy, total)}
 	}

@@ -8,9 +8,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+
 	"k8s.io/client-go/rest"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
@@ -34,26 +35,7 @@ type Connection = kube.Connection
 func Connect(config *rest.Config) *Connection { return kube.ConnectTo(config) }
 
 // Result is the outcome of one look.
-type Result struct {
-	State State
-	// Reason is a stable code, listed in docs/troubleshooting.md.
-	Reason string
-	// Message is for a person. It may quote the cluster, so escape it for wherever it is shown.
-	Message string
-	// Culprits names what is broken: webhooks, API groups, health checks, nodes.
-	Culprits []string
-	// Warnings do not change the state.
-	Warnings []string
-	// Evidence is the same as data, from which Blackwatch makes its findings. Its type is not part of this API.
-	Evidence evidence.Evidence
-
-	// SilentSince is when the Lease behind a Black result was last renewed.
-	SilentSince time.Time
-	// SilentFraction is the share of the nodes that have stopped renewing.
-	SilentFraction float64
-	// Next is when to look again. It is zero unless the probe knows better than a fixed interval.
-	Next time.Time
-}
+type Result = verdict.Result
 
 // A Probe looks at one thing. Calls of Probe must not overlap.
 type Probe interface {

@@ -29,8 +29,14 @@ func TestTroubleshootingListsExactlyTheReasons(t *testing.T) {
 
 	given := map[string]bool{}
 	inspectSource(t, ".", func(n ast.Node) bool { return collectWords(n, given) })
+	inspectSource(t, "../internal/model", func(n ast.Node) bool {
+		if constant, ok := n.(*ast.ValueSpec); ok && strings.HasPrefix(constant.Names[0].Name, "Reason") {
+			ast.Inspect(constant, func(n ast.Node) bool { return collectWords(n, given) })
+		}
+		return true
+	})
 	// The engine gives a few results of its own.
-	for _, dir := range []string{"../internal/probing"} {
+	for _, dir := range []string{"../internal/engine/probing"} {
 		inspectSource(t, dir, func(n ast.Node) bool {
 			if literal, ok := n.(*ast.CompositeLit); ok && literal.Type != nil && types.ExprString(literal.Type) == "probe.Result" {
 				ast.Inspect(literal, func(n ast.Node) bool { return collectWords(n, given) })

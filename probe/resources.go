@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -110,26 +112,26 @@ func (p *resourcesProbe) Probe(ctx context.Context) Result {
 	for _, object := range objects {
 		observed := object.Status.ObservedGeneration
 		if observed != nil && lagging.note(p.unobserved, &object.Metadata, *observed, listed) >= resourceCatchUp {
-			found.add(Black, ReasonOutdatedStatus, p.nameOf(&object.Metadata),
+			found.add(Black, model.ReasonOutdatedStatus, p.nameOf(&object.Metadata),
 				fmt.Sprintf("is at generation %d, and its controller has seen only %d", object.Metadata.Generation, *observed))
 		} else if own := p.judge(object, listedAt(listed)); len(own) > 0 {
 			found = append(found, slices.MinFunc(own, func(a, b fault) int { return a.rank() - b.rank() }))
 		}
 	}
 	p.unobserved = lagging
-	return found.result(ReasonResourcesHealthy, fmt.Sprintf("%d of %[1]d %s are healthy", len(objects), resource.Name))
+	return found.result(model.ReasonResourcesHealthy, fmt.Sprintf("%d of %[1]d %s are healthy", len(objects), resource.Name))
 }
 
 func (p *resourcesProbe) notServed() Result {
 	message := fmt.Sprintf("the cluster has no kind %s in %s", p.spec.Kind, p.spec.APIVersion)
 	switch {
 	case len(p.spec.Require) > 0:
-		return Result{State: Black, Reason: ReasonKindNotServed, Message: message, Culprits: []string{p.spec.Kind}}
+		return Result{State: Black, Reason: model.ReasonKindNotServed, Message: message, Culprits: []string{p.spec.Kind}}
 	case p.spec.Optional:
-		return Result{State: Up, Reason: ReasonResourcesHealthy, Message: message}
+		return Result{State: Up, Reason: model.ReasonResourcesHealthy, Message: message}
 	}
 	// Most likely the config is misspelt, which is no ground for holding anything.
-	return Result{Reason: ReasonKindNotServed, Message: message + "; check the probe's apiVersion and kind, or set optional"}
+	return Result{Reason: model.ReasonKindNotServed, Message: message + "; check the probe's apiVersion and kind, or set optional"}
 }
 
 func (p *resourcesProbe) nameOf(object *metav1.ObjectMeta) string {

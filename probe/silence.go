@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/census"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/leaseage"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
 // LeaseOptions tune [NodeLeases] and [ControllerLease]. The zero value suits a probe that is run again and again.
@@ -17,7 +17,7 @@ type LeaseOptions struct {
 	// ReadTimeout bounds each of the lists that [NodeLeases] makes in one look. If zero, only the context does.
 	ReadTimeout time.Duration
 	// Census says how [NodeLeases] finds the nodes that count.
-	Census census.Options
+	Census nodelist.Options
 }
 
 // An excuse is a moment before which no silence counts. It may be given at any time.

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 const (
@@ -41,7 +43,7 @@ func (p *tunnelProbe) Probe(ctx context.Context) Result {
 		return couldNotLook(err, "list pods in "+p.spec.Namespace)
 	}
 	if len(pods) == 0 {
-		return p.down(ReasonNoTunnelDeployed, fmt.Sprintf("no running pod in %s matches %s", p.spec.Namespace, p.spec.Selector), nil)
+		return p.down(model.ReasonNoTunnelDeployed, fmt.Sprintf("no running pod in %s matches %s", p.spec.Namespace, p.spec.Selector), nil)
 	}
 
 	// One dead node is not a dead tunnel, so a few pods are tried, each with a share of the time.
@@ -49,13 +51,13 @@ func (p *tunnelProbe) Probe(ctx context.Context) Result {
 	patience := min(tunnelPatience, timeLeft(ctx)*9/10/time.Duration(len(pods)))
 	for _, pod := range pods {
 		if err = p.forward(ctx, pod, patience); err == nil {
-			return Result{State: Up, Reason: ReasonTunnelConnected, Message: "opened a port-forward to pod " + pod, Evidence: evidence.Evidence{Works: evidence.ClusterNetwork}}
+			return Result{State: Up, Reason: model.ReasonTunnelConnected, Message: "opened a port-forward to pod " + pod, Evidence: evidence.Evidence{Works: evidence.ClusterNetwork}}
 		}
 		if result, ok := turnedAway(err, "get and create pods/portforward in "+p.spec.Namespace); ok {
 			return result
 		}
 	}
-	return p.down(ReasonTunnelConnectionBroken, fmt.Sprintf("cannot open a port-forward to %s: %s", firstFew(pods), excerptOf(kube.Describe(err))), pods)
+	return p.down(model.ReasonTunnelConnectionBroken, fmt.Sprintf("cannot open a port-forward to %s: %s", firstFew(pods), excerptOf(kube.Describe(err))), pods)
 }
 
 func (p *tunnelProbe) down(reason, message string, pods []string) Result {
@@ -70,7 +72,7 @@ func tunnelBehind(failed evidence.Fault, account string) []evidence.Fault {
 	if !perhaps {
 		return nil
 	}
-	fault := tunnelFault(ReasonTunnelUnavailable, briefly(account))
+	fault := tunnelFault(model.ReasonTunnelUnavailable, briefly(account))
 	fault.Degraded, fault.Suspected, fault.Since = failed.Degraded, !surely, failed.Since
 	return []evidence.Fault{fault}
 }

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // Webhooks returns a probe that sends a dry run through each admission and conversion webhook and, unless the spec
@@ -34,15 +36,15 @@ type webhooks struct {
 }
 
 var webhookFaults = map[admission.Fault]Result{
-	admission.Failing:     {Reason: ReasonWebhookFailing, Message: "cannot be called"},
-	admission.Refused:     {Reason: ReasonWebhookRefused, Message: "refuses connections"},
-	admission.Hanging:     {Reason: ReasonWebhookTimeout, Message: "hangs until its timeout"},
-	admission.BadTLS:      {Reason: ReasonWebhookTLSError, Message: "fails the TLS handshake"},
-	admission.NoService:   {Reason: ReasonWebhookServiceMissing, Message: "points to a missing Service"},
-	admission.NoEndpoints: {Reason: ReasonWebhookNoEndpoints, Message: "has no ready endpoint"},
-	admission.Unreachable: {Reason: ReasonWebhookUnreachable, Message: "is unreachable"},
-	admission.BadReply:    {Reason: ReasonWebhookBadReply, Message: "sends a bad reply"},
-	admission.NoTunnel:    {Reason: ReasonTunnelUnavailable, Message: "cannot be dialled"},
+	admission.Failing:     {Reason: model.ReasonWebhookFailing, Message: "cannot be called"},
+	admission.Refused:     {Reason: model.ReasonWebhookRefused, Message: "refuses connections"},
+	admission.Hanging:     {Reason: model.ReasonWebhookTimeout, Message: "hangs until its timeout"},
+	admission.BadTLS:      {Reason: model.ReasonWebhookTLSError, Message: "fails the TLS handshake"},
+	admission.NoService:   {Reason: model.ReasonWebhookServiceMissing, Message: "points to a missing Service"},
+	admission.NoEndpoints: {Reason: model.ReasonWebhookNoEndpoints, Message: "has no ready endpoint"},
+	admission.Unreachable: {Reason: model.ReasonWebhookUnreachable, Message: "is unreachable"},
+	admission.BadReply:    {Reason: model.ReasonWebhookBadReply, Message: "sends a bad reply"},
+	admission.NoTunnel:    {Reason: model.ReasonTunnelUnavailable, Message: "cannot be dialled"},
 }
 
 func (p *webhooks) Probe(ctx context.Context) Result {
@@ -116,11 +118,11 @@ func (p *webhooks) judge(survey admission.Survey) Result {
 		return Result{State: Degraded, Reason: webhookFaults[admission.Hanging].Reason,
 			Message: "one of these webhooks hangs and fails open; grant get /metrics to learn which: " + firstFew(suspects)}
 	case len(survey.Findings) == 0:
-		return Result{State: Up, Reason: ReasonNoWebhooks, Message: "no webhooks to try"}
+		return Result{State: Up, Reason: model.ReasonNoWebhooks, Message: "no webhooks to try"}
 	case len(unseen) == 0:
-		return Result{State: Up, Reason: ReasonWebhooksAnswer, Message: fmt.Sprintf("%d of %d webhooks answered", alive, alive)}
+		return Result{State: Up, Reason: model.ReasonWebhooksAnswer, Message: fmt.Sprintf("%d of %d webhooks answered", alive, alive)}
 	}
-	result := Result{State: Up, Reason: ReasonWebhooksNotExercised,
+	result := Result{State: Up, Reason: model.ReasonWebhooksNotExercised,
 		Message: fmt.Sprintf("%d of %d webhooks answered, and %d could not be tried", alive, len(survey.Findings), len(unseen))}
 	// Whoever names a webhook asks about that one, and we cannot vouch for it.
 	if len(p.names) > 0 {
@@ -137,7 +139,7 @@ func (p *webhooks) blind(survey admission.Survey, unseen []admission.Finding) (R
 	}
 	for _, f := range unseen {
 		if f.Hidden && slices.Contains(p.blamed, f.Hook.Name) {
-			return Result{Reason: ReasonWebhooksNotExercised, Message: fmt.Sprintf("cannot tell whether %s has recovered: %s", f.Hook, f.Detail)}, true
+			return Result{Reason: model.ReasonWebhooksNotExercised, Message: fmt.Sprintf("cannot tell whether %s has recovered: %s", f.Hook, f.Detail)}, true
 		}
 		if f.Obstacle == nil {
 			continue

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // briefly shortens a detail, which a webhook's reply can make as long as it likes.

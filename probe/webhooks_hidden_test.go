@@ -3,7 +3,7 @@ package probe
 import (
 	"testing"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 func TestACulpritThatBecomesHiddenHasNotRecovered(t *testing.T) {

@@ -3,8 +3,10 @@ package probe
 import (
 	"fmt"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // blamePolicies adds the ValidatingAdmissionPolicies that block the cluster to what the webhooks gave.
@@ -36,13 +38,13 @@ func policyFault(denial admission.PolicyDenial) evidence.Fault {
 	case admission.OurSample:
 		fault.Summary = who + " denies our sample pod, and may deny others"
 	case admission.ExistingPods:
-		fault.Reason, fault.Degraded, fault.Summary = ReasonPolicyDeniesPods, true, who+" denies pods like those that exist"
+		fault.Reason, fault.Degraded, fault.Summary = model.ReasonPolicyDeniesPods, true, who+" denies pods like those that exist"
 		fault.Consequence = "they would not be replaced"
 	case admission.Misconfigured:
-		fault.Reason, fault.Summary = ReasonPolicyMisconfigured, who+" cannot be evaluated, and fails closed"
+		fault.Reason, fault.Summary = model.ReasonPolicyMisconfigured, who+" cannot be evaluated, and fails closed"
 		fault.Repair, fault.Undo = denial.Repair()
 	case admission.Unconditional:
-		fault.Reason, fault.Summary = ReasonPolicyDeniesAll, fmt.Sprintf("%s denies %s", who, evidence.List(fault.Blocks, 1))
+		fault.Reason, fault.Summary = model.ReasonPolicyDeniesAll, fmt.Sprintf("%s denies %s", who, evidence.List(fault.Blocks, 1))
 		fault.Repair, fault.Undo = denial.Repair()
 	}
 	return fault

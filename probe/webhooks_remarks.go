@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 )
 
 // remark adds what does not bear on dependents. Each kind of warning takes one line, however many webhooks it is

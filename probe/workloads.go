@@ -7,15 +7,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // Workloads returns a probe that is Black when a Deployment, StatefulSet or DaemonSet is missing, unhealthy or
@@ -71,7 +73,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		checked += len(workloads)
 	}
 	p.unobserved = lagging
-	return found.result(ReasonWorkloadsHealthy, fmt.Sprintf("%d of %[1]d workloads in %s are healthy", checked, p.spec.Namespace))
+	return found.result(model.ReasonWorkloadsHealthy, fmt.Sprintf("%d of %[1]d workloads in %s are healthy", checked, p.spec.Namespace))
 }
 
 func (p *workloadsProbe) required(kind string) map[string]bool {
@@ -94,16 +96,16 @@ func (p *workloadsProbe) judge(ctx context.Context, found *faults, kind string, 
 	switch {
 	case w.scaledToZero && held:
 		// Black here would let a hold keep itself alive.
-		found.add(Degraded, ReasonWorkloadsHeld, name, "is held at zero replicas")
+		found.add(Degraded, model.ReasonWorkloadsHeld, name, "is held at zero replicas")
 		fault = evidence.Fault{Subject: evidence.Subject{Kind: evidence.Hold, Name: w.Name}, Summary: fault.Subject.String() + " is held at zero replicas"}
 	case unobserved:
-		found.addCause(Black, ReasonGenerationNotObserved, name, fmt.Sprintf(
+		found.addCause(Black, model.ReasonGenerationNotObserved, name, fmt.Sprintf(
 			"was changed %s ago and its controller has not noticed: kube-controller-manager is doing no work", unobservedFor.Round(time.Second)))
 		fault.Summary, fault.Needs = "a change to "+fault.Subject.String()+" goes unnoticed", evidence.Writes|evidence.Reconciling
 	case w.scaledToZero && w.required:
-		found.add(Black, ReasonControllersScaledDown, name, "is scaled to zero")
+		found.add(Black, model.ReasonControllersScaledDown, name, "is scaled to zero")
 	case w.refusal != "":
-		found.addCause(Black, ReasonPodsNotCreated, name, "cannot create pods: "+w.refusal)
+		found.addCause(Black, model.ReasonPodsNotCreated, name, "cannot create pods: "+w.refusal)
 		fault.Summary, fault.BlamedOn = fault.Subject.String()+" cannot create pods", admission.Refuser(w.refusal)
 	case w.fault != "":
 		found.add(Black, kind+"Unhealthy", name, w.fault)

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // This file holds what the workloads, nodes and resources probes share.

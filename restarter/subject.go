@@ -7,8 +7,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // ErrMissing is returned for a subject that does not exist.

@@ -15,10 +15,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
-	"github.com/blackwatch-dev/blackwatch/internal/running"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/running"
 )
 
 // restartedAt is the annotation that `kubectl rollout restart` sets.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 )
 
 // A crowded subject is written through one apiserver that makes 500 writes a second.

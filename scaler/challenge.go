@@ -3,7 +3,7 @@ package scaler
 import (
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 )
 
 const (

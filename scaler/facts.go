@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 func (f Facts) held() bool     { return f.object().Held() }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // Annotation returns the Subject that holds objects by setting an annotation which their controller obeys.

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/kured"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/kured"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 // A fieldRecord is all that is stored of one field. Its JSON form stays readable in every later release.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // A Found is a subject that a search has met the record of.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 )
 
 // A plan is what one look found to do.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 )
 
 // Preview looks at a dependent once, and returns its status and the write that a Scaler would make next on that intent.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // Inspect reports whether any of a subject's objects carries the record of a hold or an override.

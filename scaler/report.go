@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // urgency orders states by how much a person needs to know of them, least first.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
 )
 
 // Dependent is a subject and its place in the order of going down and up.

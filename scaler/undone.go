@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 const (

@@ -9,13 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 const (

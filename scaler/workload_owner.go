@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // A zero that is written through /scale has no manager at all, since a Scale leaves out a count of zero. That is how

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/running"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/running"
 )
 
 // lookAtPods completes the facts of a held workload. Its status.replicas leaves out pods that are terminating, and

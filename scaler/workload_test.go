@@ -11,7 +11,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // Only some versions of Kubernetes have terminatingReplicas, so the apiserver is a stand-in.

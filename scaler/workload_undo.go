@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // The Deployment controller copies a Deployment's annotations to its current ReplicaSet and never removes them there.

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // workloadObject is a workload as it was read. Each write carries the resourceVersion of the step before.

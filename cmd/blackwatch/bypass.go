@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/blackwatch-dev/blackwatch/internal/bypass"
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/cli/bypass"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 func newBypassCommand() *cobra.Command {

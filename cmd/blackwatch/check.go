@@ -15,11 +15,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 type checkOptions struct {
@@ -99,7 +99,7 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 
 	// With no config, the probes are a guess at what the cluster has, and any installation's holds are of interest.
 	guessed := o.config == ""
-	opts := watchdog.CheckOptions{SkipMissingLeases: guessed}
+	opts := engine.CheckOptions{SkipMissingLeases: guessed}
 	var holds check.HoldSearch
 	if len(o.only) == 0 {
 		if opts.Host, err = host.Open(o.stateDir, true); err != nil {
@@ -113,7 +113,7 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 	}
 	progress, stop := check.ShowProgress(cmd.ErrOrStderr(), takesColour(cmd.ErrOrStderr()))
 	opts.Progress = progress
-	document := watchdog.Check(admission.Hurried(cmd.Context()), cfg, opts)
+	document := engine.Check(admission.Hurried(cmd.Context()), cfg, opts)
 	stop()
 	if cmd.Context().Err() != nil {
 		return 0, errors.New("interrupted")

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 // reportHoldSearch adds this host's holds to a check, and says where it looked for holds and where it did not.
@@ -28,7 +28,7 @@ func (o checkOptions) reportHoldSearch(ctx context.Context, document *report.Doc
 		search.NotSearched = append(search.NotSearched, "what could not be read: "+report.Names(unread))
 	}
 
-	records, err := watchdog.HostHolds(ctx, holds.Host)
+	records, err := engine.HostHolds(ctx, holds.Host)
 	if err != nil || o.stateDir == "" {
 		search.NotSearched = append(search.NotSearched, "this host (it takes root, and the daemon's --state-dir)")
 	} else {

@@ -16,10 +16,10 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/history"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/show/history"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 const (
@@ -65,7 +65,7 @@ func serve(ctx context.Context, opts daemonOptions) error {
 	if err != nil {
 		opts.Log.WithError(err).Warn("earlier incidents cannot all be read")
 	}
-	daemon := watchdog.New(opts.Config, watchdog.Options{
+	daemon := engine.New(opts.Config, engine.Options{
 		Version: buildVersion(), Host: machine, UniqueInstance: opts.StateDir != "", DryRun: opts.DryRun, Log: opts.Log, History: incidents,
 	})
 

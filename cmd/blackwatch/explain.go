@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/explain"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
+	"github.com/blackwatch-dev/blackwatch/internal/show/explain"
 )
 
 // packagedStateDir is the --state-dir of the systemd unit and of the chart.
@@ -37,7 +37,7 @@ func newExplainCommand() *cobra.Command {
 			return err
 		}
 		defer func() { _ = machine.Close() }()
-		explained, err := watchdog.Explain(admission.Hurried(cmd.Context()), cfg, machine, assumed)
+		explained, err := engine.Explain(admission.Hurried(cmd.Context()), cfg, machine, assumed)
 		if cmd.Context().Err() != nil {
 			return errors.New("interrupted")
 		}

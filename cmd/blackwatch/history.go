@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/blackwatch-dev/blackwatch/internal/history"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/show/history"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 func newHistoryCommand() *cobra.Command {

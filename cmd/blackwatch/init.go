@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/starter"
+	"github.com/blackwatch-dev/blackwatch/internal/cli/starter"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
 )
 
 func newInitCommand() *cobra.Command {

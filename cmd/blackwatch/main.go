@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/blackwatch-dev/blackwatch/internal/logging"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/show/logging"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 // exitCode ends the process with that code. Joined to another error it prints that one; alone it prints nothing.

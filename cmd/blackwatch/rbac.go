@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/rbac"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/cli/rbac"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 type rbacOptions struct {

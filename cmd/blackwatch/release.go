@@ -12,17 +12,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/check"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/show/check"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 type releaseOptions struct {
-	watchdog.ReleaseOptions
+	engine.ReleaseOptions
 	config, stateDir string
 	cluster          check.Cluster
-	scope            watchdog.ClusterScope
+	scope            engine.ClusterScope
 	// searched and notSearched are the places that the last lines name, so that none denies a hold that it did not look for.
 	searched, notSearched []string
 }
@@ -147,7 +147,7 @@ func (o *releaseOptions) onHost(ctx context.Context) (err error) {
 	}
 	defer func() { _ = o.Host.Close() }()
 	place := "this host, in " + o.Host.Searched()
-	return o.cover(place, watchdog.ReleaseHost(ctx, o.scope.DryRun, o.ReleaseOptions))
+	return o.cover(place, engine.ReleaseHost(ctx, o.scope.DryRun, o.ReleaseOptions))
 }
 
 func (o *releaseOptions) inCluster(ctx context.Context) (err error) {
@@ -163,7 +163,7 @@ func (o *releaseOptions) inCluster(ctx context.Context) (err error) {
 		place += ", in the namespaces " + strings.Join(o.scope.Namespaces, ", ")
 		o.notSearched = append(o.notSearched, "its other namespaces, and what has none, such as Nodes and webhooks; leave out --namespace")
 	}
-	return o.cover(place, watchdog.ReleaseCluster(ctx, o.scope, o.ReleaseOptions))
+	return o.cover(place, engine.ReleaseCluster(ctx, o.scope, o.ReleaseOptions))
 }
 
 func (o *releaseOptions) byConfig(ctx context.Context) error {
@@ -188,7 +188,7 @@ func (o *releaseOptions) byConfig(ctx context.Context) error {
 		hosts = anyHost
 	}
 	o.notSearched = append(o.notSearched, hosts, "the holds of other installations, and kinds that these credentials may not change; `blackwatch release --kubeconfig FILE` searches for all")
-	return o.cover(place, watchdog.Release(ctx, cfg, o.ReleaseOptions))
+	return o.cover(place, engine.Release(ctx, cfg, o.ReleaseOptions))
 }
 
 // despiteConfig releases the host when the config does not load, unless that would be more than was asked for.

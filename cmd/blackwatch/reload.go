@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
 )
 
 const (
@@ -43,7 +43,7 @@ func fingerprint(path string) (sum [sha256.Size]byte) {
 }
 
 // follow reloads the daemon on each hangup and whenever the file has changed, until ctx ends.
-func (f configFile) follow(ctx context.Context, hangups <-chan os.Signal, daemon *watchdog.Daemon, usable func(*config.Config) error) {
+func (f configFile) follow(ctx context.Context, hangups <-chan os.Signal, daemon *engine.Daemon, usable func(*config.Config) error) {
 	previous := f.loaded
 	for {
 		asked := false

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/logging"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
+	"github.com/blackwatch-dev/blackwatch/internal/show/logging"
 )
 
 func newRunCommand() *cobra.Command {
@@ -74,13 +74,13 @@ func settleHost(ctx context.Context, stateDir string, dryRun bool) error {
 
 	notes := []error{machine.Recover(ctx)}
 	if !dryRun {
-		ended, err := watchdog.EndOverdueHostHolds(ctx, machine, time.Now())
+		ended, err := engine.EndOverdueHostHolds(ctx, machine, time.Now())
 		notes = append(notes, err)
 		for _, subject := range ended {
 			notes = append(notes, fmt.Errorf("released %s, since it has been held for its maxHold", subject))
 		}
 	}
-	held, err := watchdog.HostHolds(ctx, machine)
+	held, err := engine.HostHolds(ctx, machine)
 	for _, record := range held {
 		notes = append(notes, fmt.Errorf("on this host: %s", record))
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/notify"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/show/notify"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 func newTestPageCommand() *cobra.Command {

@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/logging"
+	"github.com/blackwatch-dev/blackwatch/internal/show/logging"
 )
 
 // upstreamCommand is one of dependency-watchdog's two commands.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
 func newValidateCommand() *cobra.Command {

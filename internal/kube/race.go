@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/blackwatch-dev/blackwatch/internal/recur"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/recur"
 )
 
 // retries is quick at first, since a hold races the node grace period, and stays slow once a refusal has lasted.

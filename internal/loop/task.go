@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/recur"
+	"github.com/blackwatch-dev/blackwatch/internal/loop/recur"
 )
 
 // Sleep reports whether the whole time passed before ctx ended.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/blackwatch-dev/blackwatch/internal/history"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/show/history"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/probe"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -21,11 +23,11 @@ func TestLibraryWorksWithZeroValues(t *testing.T) {
 	r.webhook()
 	cluster, nodes := probe.Connect(r.user.RESTConfig()), r.kubelets(0).Selector
 	for want, p := range map[string]probe.Probe{
-		probe.ReasonNodesRenewing:      probe.NodeLeases(cluster, config.NodeLeasesProbe{NodeSelector: nodes}, probe.LeaseOptions{}),
-		probe.ReasonControllerRenewing: probe.ControllerLease(cluster, config.ControllerLeaseProbe{Namespace: r.Namespace, Name: "operator"}, probe.LeaseOptions{}),
-		probe.ReasonRenewalWorks:       probe.LeaseRenewal(cluster, config.LeaseRenewalProbe{}, probe.RenewalOptions{}),
-		probe.ReasonWebhooksAnswer:     probe.Webhooks(cluster, config.WebhooksProbe{Names: []string{r.vars["WEBHOOK"]}}, 0),
-		probe.ReasonWorkloadsHealthy:   probe.Workloads(cluster, config.WorkloadsProbe{Namespace: r.Namespace, Require: []config.RequiredWorkload{{Name: "held"}}}),
+		model.ReasonNodesRenewing:      probe.NodeLeases(cluster, config.NodeLeasesProbe{NodeSelector: nodes}, probe.LeaseOptions{}),
+		model.ReasonControllerRenewing: probe.ControllerLease(cluster, config.ControllerLeaseProbe{Namespace: r.Namespace, Name: "operator"}, probe.LeaseOptions{}),
+		model.ReasonRenewalWorks:       probe.LeaseRenewal(cluster, config.LeaseRenewalProbe{}, probe.RenewalOptions{}),
+		model.ReasonWebhooksAnswer:     probe.Webhooks(cluster, config.WebhooksProbe{Names: []string{r.vars["WEBHOOK"]}}, 0),
+		model.ReasonWorkloadsHealthy:   probe.Workloads(cluster, config.WorkloadsProbe{Namespace: r.Namespace, Require: []config.RequiredWorkload{{Name: "held"}}}),
 	} {
 		harness.Eventually(t, func() error {
 			if got := p.Probe(t.Context()); got.Reason != want {

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -28,7 +30,7 @@ func checkExplanations(h *history, a *audit) {
 		}
 		a.write(w, slices.ContainsFunc(h.lines, func(l line) bool {
 			return l.process == w.process && w.sent <= l.at && l.at <= latest && l.Dependent == w.dependent && l.Action.Action == string(w.effect) &&
-				l.Outcome == report.Done && (w.isRemedy() || strings.Contains(l.Message, " because "))
+				l.Outcome == model.Done && (w.isRemedy() || strings.Contains(l.Message, " because "))
 		}), "the log does not say that it was done, and why")
 	}
 	if h.inOutage == nil || h.DryRun {
@@ -44,7 +46,7 @@ func checkExplanations(h *history, a *audit) {
 	}
 	for remedy, stands := range map[string]bool{zombies: m.marks > 0, webhook: m.bypassed} {
 		if led && h.has(remedy) && h.covers(m.variant, remedy) {
-			a.moment(m, s, stands || h.logged(m, s, remedy, report.Withheld) || h.Forbidden && h.logged(m, s, remedy, report.Failed) ||
+			a.moment(m, s, stands || h.logged(m, s, remedy, model.Withheld) || h.Forbidden && h.logged(m, s, remedy, model.Failed) ||
 				remedy == webhook && h.MaxBypass < h.longOutage() || remedy == zombies && h.awaitsResync(m, s), "the outage is long, but "+remedy+" is not acted on, and the log does not say why")
 		}
 	}
@@ -55,7 +57,7 @@ func (h *history) awaitsResync(m moment, s status) bool {
 	const longestResync = 2 * time.Minute
 	lately := span{m.at - longestResync - staleAfter, m.at}
 	return (h.troubled(lately) || lately.overlapsAny(s.process.pauses)) &&
-		slices.ContainsFunc(s.target().Probes, func(p report.Probe) bool { return p.Name == controllerProbe && p.Reason == probe.ReasonAwaitingRenewal })
+		slices.ContainsFunc(s.target().Probes, func(p report.Probe) bool { return p.Name == controllerProbe && p.Reason == model.ReasonAwaitingRenewal })
 }
 
 // explainWorkload requires that, in a long outage, a workload is held or a true reason is given.
@@ -67,7 +69,7 @@ func (h *history) explainWorkload(m moment, s status, name string, a *audit) {
 	switch {
 	case said.State == "Failed":
 		a.workload(m, s, name, h.Forbidden && !s.target().CanAct, "has failed, either for no cause or without the target saying so")
-		a.workload(m, s, name, h.logged(m, s, dependent, report.Failed), "has failed, and the log does not say so")
+		a.workload(m, s, name, h.logged(m, s, dependent, model.Failed), "has failed, and the log does not say so")
 	case o.held():
 		stopping := h.workloads[name].ever(span{m.at - 2*interval, m.at}, func(o workload) bool { return o.hasPods })
 		a.workload(m, s, name, said.State == "Held" || said.State == "Holding" && stopping, "is held, and the status does not say so")
@@ -80,11 +82,11 @@ func (h *history) explainWorkload(m moment, s status, name string, a *audit) {
 	default:
 		excuse := said.State == "Ignored" && o.ignored || said.State == "Overridden" && o.overridden || o.replicas == 0 && strings.Contains(said.Message, "owner")
 		a.workload(m, s, name, excuse, "is not held in a long outage, and the status gives no true reason")
-		a.workload(m, s, name, h.logged(m, s, dependent, report.Withheld), "is not held in a long outage, and the log does not say why")
+		a.workload(m, s, name, h.logged(m, s, dependent, model.Withheld), "is not held in a long outage, and the log does not say why")
 	}
 }
 
-func (h *history) logged(m moment, s status, dependent string, outcome report.Outcome) bool {
+func (h *history) logged(m moment, s status, dependent string, outcome model.Outcome) bool {
 	return slices.ContainsFunc(h.lines, func(l line) bool {
 		return l.process == s.process && l.Dependent == dependent && l.Outcome == outcome && l.at <= m.at
 	})
@@ -192,7 +194,7 @@ func checkDryRun(h *history, a *audit) {
 	m := *h.inOutage
 	for _, name := range h.holdable() {
 		if o, s, dependent := m.workloads[name], m.statuses[0], dependentOf(name); h.covers(m.variant, dependent) && o.replicas > 0 && !o.ignored {
-			told := strings.Contains(s.dependent(dependent).Message, "would hold") && h.logged(m, s, dependent, report.DryRun)
+			told := strings.Contains(s.dependent(dependent).Message, "would hold") && h.logged(m, s, dependent, model.DryRun)
 			a.workload(m, s, name, told, "would be held, and the dry run does not say so")
 		}
 	}

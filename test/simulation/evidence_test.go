@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 )
 
 // verdicts is a set of what a probe could rightly say.

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/report"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 // A history is the record of one scenario, and all that the checkers see.
@@ -46,7 +48,7 @@ type history struct {
 // A line is a line of the log about an action.
 type line struct {
 	process *process
-	report.Action
+	model.Action
 	at time.Duration
 }
 

@@ -7,12 +7,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
 	"github.com/sirupsen/logrus"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/report"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
 )
 
 // A process is one life of one instance of the daemon.
@@ -20,7 +21,7 @@ type process struct {
 	world    *world
 	instance int
 	started  time.Duration
-	daemon   *watchdog.Daemon
+	daemon   *engine.Daemon
 	stop     func()
 
 	// Guarded by the world's mutex. Nothing that a dead process does reaches the world.
@@ -43,7 +44,7 @@ func (w *world) startProcess(ctx context.Context, instance int, machine *host.Ho
 	if *trace {
 		log.Level = logrus.DebugLevel
 	}
-	p.daemon = watchdog.New(cfg, watchdog.Options{Host: machine, Kubeconfigs: w.kubeconfigs(p), UniqueInstance: true, DryRun: w.DryRun, Log: log})
+	p.daemon = engine.New(cfg, engine.Options{Host: machine, Kubeconfigs: w.kubeconfigs(p), UniqueInstance: true, DryRun: w.DryRun, Log: log})
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { p.daemon.Run(ctx) })
@@ -66,9 +67,9 @@ func (p *process) Format(entry *logrus.Entry) ([]byte, error) {
 		p.world.note(fmt.Sprintf("%s logs: %s %v", p, entry.Message, entry.Data))
 	}
 	if action, ok := entry.Data["action"]; ok {
-		p.world.lines = append(p.world.lines, line{process: p, at: now(), Action: report.Action{
+		p.world.lines = append(p.world.lines, line{process: p, at: now(), Action: model.Action{
 			Dependent: fmt.Sprint(entry.Data["dependent"]), Action: fmt.Sprint(action),
-			Outcome: report.Outcome(fmt.Sprint(entry.Data["outcome"])), Message: entry.Message,
+			Outcome: model.Outcome(fmt.Sprint(entry.Data["outcome"])), Message: entry.Message,
 		}})
 	}
 	return nil, nil

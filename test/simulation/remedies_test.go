@@ -11,7 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/host"
-	"github.com/blackwatch-dev/blackwatch/internal/watchdog"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/engine"
 )
 
 // A simulation plays one scenario against the real daemon, in virtual time.
@@ -281,12 +281,12 @@ func (w *world) change(step step) {
 
 func (s *simulation) releaseByHand(step step) {
 	attempt := releaseAttempt{step: step, before: s.look(0)}
-	options := watchdog.ReleaseOptions{Host: s.machines[0], Kubeconfigs: s.kubeconfigs(nil), Dependent: step.Subject, For: step.For, Tell: func(_, _ string) {}}
+	options := engine.ReleaseOptions{Host: s.machines[0], Kubeconfigs: s.kubeconfigs(nil), Dependent: step.Subject, For: step.For, Tell: func(_, _ string) {}}
 	if s.Bystander {
 		options.Target = s.variant.targetName()
 	}
 	// It may lose every race with the daemon. The promises hold all the same.
-	attempt.err = watchdog.Release(s.t.Context(), s.config(), options)
+	attempt.err = engine.Release(s.t.Context(), s.config(), options)
 	s.edit(func() {
 		attempt.writes = slices.Clone(s.writes[attempt.before.writes:])
 		s.releases, s.edits = append(s.releases, attempt), append(s.edits, span{attempt.before.at, now() + step.For})

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/blackwatch-dev/blackwatch/internal/marks"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 const (

@@ -5,7 +5,7 @@ A rule that is needed to undo a change also has "undoes": the kinds that may be 
 
 The verbs "limited-write" and "write" mean nothing to RBAC. They tell policy.yaml which real writes are meant.
 
-The needs are declared in internal/preflight/needs.go. `go test ./internal/rbac` names each rule that differs from them.
+The needs are declared in internal/act/preflight/needs.go. `go test ./internal/cli/rbac` names each rule that differs from them.
 */}}
 {{- define "blackwatch.grants" -}}
 {{- $config := include "blackwatch.config" . | fromYaml }}

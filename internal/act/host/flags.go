@@ -1,0 +1,42 @@
+package host
+
+import (
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model/podspec"
+)
+
+// DefaultGracePeriod is kube-controller-manager's --node-monitor-grace-period in a release, where no flag changes it.
+func DefaultGracePeriod(release *version.Version) time.Duration {
+	if release.AtLeast(version.MajorMinor(1, 32)) {
+		return 50 * time.Second
+	}
+	return 40 * time.Second
+}
+
+// GracePeriod returns that of the kube-controller-manager which a manifest runs, if it runs one and that can be told.
+func GracePeriod(manifest string) (period time.Duration, known bool) {
+	var pod corev1.Pod
+	text, err := os.ReadFile(manifest)
+	if err != nil || yaml.Unmarshal(text, &pod) != nil {
+		return 0, false
+	}
+	if given := podspec.Flag("node-monitor-grace-period", pod.Spec.Containers...); given != "" {
+		period, err := time.ParseDuration(given)
+		return period, err == nil
+	}
+	for _, c := range pod.Spec.Containers {
+		program, tag, _ := strings.Cut(path.Base(c.Image), ":")
+		if release, err := version.ParseGeneric(tag); err == nil && program == "kube-controller-manager" {
+			return DefaultGracePeriod(release), true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,100 @@
+package remedy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+)
+
+// undo takes the listed webhooks' bypasses off. With evenIfNone it records until where there is no bypass too.
+func (b *bypass) undo(ctx context.Context, until time.Time, evenIfNone bool) error {
+	if len(b.names()) == 0 {
+		return nil
+	}
+	return b.clear(ctx, releasedUntil(until), func(webhook string, have policy.Bypass) policy.Bypass {
+		listed := b.listed(webhook)
+		inAnothersCare := !listed && !have.Abandoned(b.Instance, time.Now())
+		nothingToRecord := have == policy.Bypass{} && !evenIfNone
+		switch {
+		case inAnothersCare, nothingToRecord:
+			return have
+		case !listed, until.IsZero():
+			return policy.Bypass{}
+		case have.Ended != "":
+			have.Entry, have.OffUntil = false, until
+			return have
+		}
+		return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: until}}
+	})
+}
+
+func (b *bypass) leave(ctx context.Context, next *config.WebhookBypass) error {
+	if !slices.ContainsFunc(b.names(), func(webhook string) bool { return !listsWebhook(next, webhook) }) {
+		return nil
+	}
+	return b.removeOutside(ctx, next)
+}
+
+// forgetEnded removes this instance's bypasses whose time is over, and the records that would bar new ones.
+func (b *bypass) forgetEnded(ctx context.Context) error {
+	return b.clear(ctx, "it was left by an earlier run, and its time is over", func(_ string, have policy.Bypass) policy.Bypass {
+		ended := have.Ended != "" || time.Since(have.Since) >= b.spec.MaxDuration
+		if have.Owner == b.Instance && ended {
+			return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: have.OffUntil}}
+		}
+		return have
+	})
+}
+
+func listsWebhook(spec *config.WebhookBypass, webhook string) bool {
+	return spec != nil && slices.Contains(spec.Webhooks, webhook)
+}
+
+// removeOutside removes this instance's bypasses of webhooks that claimed does not name.
+func (b *bypass) removeOutside(ctx context.Context, claimed *config.WebhookBypass) error {
+	return b.clear(ctx, "webhookBypass no longer names it", func(webhook string, have policy.Bypass) policy.Bypass {
+		if have.Owner == b.Instance && !listsWebhook(claimed, webhook) {
+			return policy.Bypass{}
+		}
+		return have
+	})
+}
+
+// clear gives every webhook the standing that want returns, and starts over if a configuration changes meanwhile.
+func (b *bypass) clear(ctx context.Context, why string, want func(webhook string, have policy.Bypass) policy.Bypass) error {
+	for attempt := 0; ; attempt++ {
+		configurations, err := b.list(ctx)
+		errs, conflict := []error{err}, false
+		for _, c := range configurations {
+			plans := map[string]policy.BypassPlan{}
+			for name, have := range c.standings() {
+				if b.listed(name) || !b.ListedOnly {
+					have = want(name, have)
+				}
+				plans[name] = policy.BypassPlan{Bypass: have, Why: why}
+			}
+			if err := b.apply(ctx, c, plans); err != nil && !apierrors.IsNotFound(err) {
+				errs, conflict = append(errs, fmt.Errorf("cannot patch %s: %w", c, describedError{err})), conflict || apierrors.IsConflict(err)
+			}
+		}
+		if err := errors.Join(errs...); err == nil {
+			return nil
+		} else if !conflict || attempt == conflictRetries {
+			return fmt.Errorf("remove webhook bypasses: %w", err)
+		}
+	}
+}
+
+// describedError puts a request's error in plain words, and keeps it.
+type describedError struct{ error }
+
+func (e describedError) Error() string { return kube.Describe(e.error) }
+func (e describedError) Unwrap() error { return e.error }

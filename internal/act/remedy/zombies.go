@@ -1,0 +1,312 @@
+package remedy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+const (
+	zombiesName = "zombies"
+
+	marksPerSecond = 10
+	// marksPerPass makes a long job list again now and then, and so notice `release` and other instances.
+	marksPerPass = 500
+	// blackRounds is how many probe intervals pass between looks for new objects to mark.
+	blackRounds = 6
+	// quietSweep is how often a healthy cluster is searched for marks that another instance left.
+	quietSweep = 30 * time.Minute
+)
+
+// zombies keeps the ZombieMode conditions in line with the probes.
+type zombies struct {
+	Options
+	interval time.Duration
+	actor    *loop.Actor[zombieView]
+	intent   latestIntent
+	journal  *journal
+	limiter  flowcontrol.RateLimiter
+	status   atomic.Pointer[model.Zombies]
+}
+
+func newZombies(opts Options) *zombies {
+	z := &zombies{
+		Options: opts, interval: intervalOf(opts.Spec), journal: &journal{notify: opts.Notify}, actor: loop.NewActor[zombieView](),
+		limiter: flowcontrol.NewTokenBucketRateLimiter(marksPerSecond, marksPerSecond),
+	}
+	z.status.Store(&model.Zombies{})
+	return z
+}
+
+// intervalOf returns the pace of the target's quickest probe.
+func intervalOf(spec config.Target) time.Duration {
+	interval := cmp.Or(spec.Interval, 10*time.Second)
+	for _, p := range spec.Probes {
+		interval = min(interval, cmp.Or(p.Interval, interval))
+	}
+	return interval
+}
+
+func (z *zombies) observe(verdicts []verdict.Verdict, intent model.Intent, now time.Time) {
+	replace(z.actor, func(v zombieView) zombieView { return v.next(z.Spec, verdicts, intent.AnyBar(), now) })
+	z.intent.set(intent)
+}
+
+func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Duration, error) {
+	if view.state == probe.Unknown {
+		if left := policy.BlindMarkLife - time.Since(cmp.Or(view.since, time.Now())); left > 0 {
+			return left, nil
+		}
+	}
+	objects, listErr := z.listScope(current)
+	if current.Err() != nil {
+		return 0, nil
+	}
+	now := time.Now()
+	var offUntil time.Time
+	for _, o := range objects {
+		if o.offUntil.After(now) && o.offUntil.After(offUntil) {
+			offUntil = o.offUntil
+		}
+	}
+	done := z.write(ctx, current, objects, func(o object) []condition {
+		return view.edit(o, z.Instance, !offUntil.IsZero(), now)
+	})
+	done.err = cmp.Or(listErr, done.err)
+	if ctx.Err() != nil {
+		return 0, nil
+	}
+	z.tell(view, offUntil, done)
+
+	wait := quietSweep
+	switch patience := time.Until(view.since.Add(policy.ForeignPatience)); {
+	case done.again:
+		wait = time.Second
+	case view.state == probe.Unknown && done.err == nil:
+		// Another instance may see Black and mark again. It is not fought more often than this.
+		wait = policy.BlindMarkLife
+	case view.state == probe.Up && done.err != nil && done.standing > 0:
+		wait = z.interval
+	// A mark that an earlier process sent may land just after our first list.
+	case view.state == probe.Black, done.err != nil, now.Sub(view.since) < blackRounds*z.interval:
+		wait = blackRounds * z.interval
+	case now.Sub(view.since) < policy.ForeignPatience:
+		wait = patience
+	}
+	if !offUntil.IsZero() {
+		wait = min(wait, time.Until(offUntil))
+	}
+	return wait, done.err
+}
+
+// tell reports a step, in the journal and in the status.
+func (z *zombies) tell(view zombieView, offUntil time.Time, done pass) {
+	action, message := "unmark", ""
+	if view.state == probe.Black {
+		action, message = "mark", view.text()
+	}
+	switch {
+	case view.state == probe.Black && !offUntil.IsZero():
+		message = keepOffPrefix + rfc3339(offUntil)
+		z.announce(done, message)
+		z.journal.record(zombiesName, action, model.Withheld, message)
+	case view.bar.Applies():
+		message = "no new marks: " + view.bar.Why
+		z.journal.record(zombiesName, action, model.Withheld, message)
+	case view.state == probe.Black:
+		z.announce(done, message)
+	case view.state == probe.Unknown:
+		z.announce(done, "what they depend on has been Unknown for an hour")
+	default:
+		z.announce(done, "what they depend on works again")
+		if done.standing > 0 {
+			message = fmt.Sprintf("marks that another instance made go once we have seen Up for %s", policy.ForeignPatience)
+		}
+		if done.err == nil && done.unmarked == 0 {
+			z.journal.reset(zombiesName)
+		}
+	}
+	if z.DryRun && done.marked > 0 {
+		message = fmt.Sprintf("would mark %s: %s", evidence.Count(done.marked, "object"), message)
+	}
+	if done.err != nil {
+		message = done.err.Error()
+		z.journal.record(zombiesName, action, model.Failed, message)
+	}
+	z.status.Store(&model.Zombies{Marked: done.standing, Message: message})
+}
+
+func (z *zombies) announce(done pass, why string) {
+	for action, count := range map[string]int{"mark": done.marked, "unmark": done.unmarked} {
+		switch {
+		case count == 0:
+		case z.DryRun:
+			z.journal.record(zombiesName, action, model.DryRun, fmt.Sprintf("would %s %s: %s", action, evidence.Count(count, "object"), why))
+		default:
+			z.journal.record(zombiesName, action, model.Done, fmt.Sprintf("%sed %s: %s", action, evidence.Count(count, "object"), why))
+		}
+	}
+}
+
+// pass is the outcome of going through the objects once.
+type pass struct {
+	marked, unmarked int
+	// standing counts the marks that are there afterwards.
+	standing int
+	// again is set when there is more to do after another list.
+	again bool
+	err   error
+}
+
+func (z *zombies) write(ctx, current context.Context, objects []object, edit func(object) []condition) (done pass) {
+	// A webhook or a missing permission refuses a whole kind in a namespace. A few refusals are proof enough.
+	const mostRefusals = 3
+	refusals, writes := map[string]int{}, 0
+	for _, o := range objects {
+		if o.owner != "" {
+			done.standing++
+		}
+		edits, group := edit(o), o.resource.Path(o.namespace)
+		if len(edits) == 0 || refusals[group] == mostRefusals {
+			continue
+		}
+		if z.DryRun {
+			done.count(edits)
+			continue
+		}
+		if writes == marksPerPass || z.awaitTurn(current) != nil {
+			done.again = true
+			continue
+		}
+		switch err := patchConditions(ctx, z.Cluster, o, edits); {
+		case err == nil:
+			writes++
+			done.count(edits)
+			done.standing += standingChange(o, edits)
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			done.again = true
+		default:
+			refusals[group]++
+			done.err = cmp.Or(done.err, fmt.Errorf("cannot patch the status of %s: %s", o, kube.Describe(err)))
+		}
+	}
+	return done
+}
+
+// awaitTurn paces a write, and fails unless the intent still stands by then.
+func (z *zombies) awaitTurn(current context.Context) error {
+	_ = z.limiter.Wait(current) // it fails only if current ends first
+	return loop.ConfirmIntent(current, z.intent.get, z.OnLapse)
+}
+
+func (p *pass) count(edits []condition) {
+	switch {
+	case edits[0] == without(markType):
+		p.unmarked++
+	case edits[0].Type == markType:
+		p.marked++
+	}
+}
+
+func standingChange(o object, edits []condition) int {
+	switch {
+	case edits[0] == without(markType):
+		return -1
+	case edits[0].Type == markType && !o.marked:
+		return 1
+	}
+	return 0
+}
+
+// undo takes every mark off. With ahead it records until even where there is none.
+func (z *zombies) undo(ctx context.Context, until time.Time, ahead bool) error {
+	// One record binds the whole scope, so the first object bears it.
+	var bearer string
+	return z.clear(ctx, releasedUntil(until), z.listScope, func(o object) (edits []condition) {
+		if ahead {
+			bearer = cmp.Or(bearer, o.String())
+		}
+		if o.owner != "" {
+			edits = append(edits, without(markType))
+		}
+		switch {
+		case o.offUntil.Equal(until):
+		case until.IsZero():
+			edits = append(edits, without(keepOffType))
+		case o.owner != "" || !o.offUntil.IsZero() || o.String() == bearer:
+			edits = append(edits, newKeepOff(until, time.Now()))
+		}
+		return edits
+	})
+}
+
+func (z *zombies) leave(ctx context.Context, next *config.Zombies) error {
+	if !slices.ContainsFunc(Scope(z.Spec.Zombies), func(namespace string) bool { return !covers(next, namespace) }) {
+		return nil
+	}
+	return z.unmarkOutside(ctx, next, z.listScope)
+}
+
+func covers(spec *config.Zombies, namespace string) bool {
+	return spec != nil && (len(spec.Namespaces) == 0 || slices.Contains(spec.Namespaces, namespace))
+}
+
+// unmarkOutside removes this instance's marks where claimed does not cover them.
+func (z *zombies) unmarkOutside(ctx context.Context, claimed *config.Zombies, list lister) error {
+	return z.clear(ctx, "the config no longer covers them", list, func(o object) []condition {
+		if o.marked && o.owner == z.Instance && !covers(claimed, o.namespace) {
+			return []condition{without(markType)}
+		}
+		return nil
+	})
+}
+
+// A lister returns what it could list, together with the first error.
+type lister func(context.Context) ([]object, error)
+
+func (z *zombies) listScope(ctx context.Context) ([]object, error) {
+	return listObjects(ctx, z.Cluster, Markable, Scope(z.Spec.Zombies))
+}
+
+// clear edits the objects until a fresh list shows nothing left to do.
+func (z *zombies) clear(ctx context.Context, why string, list lister, edit func(object) []condition) error {
+	var total pass
+	for fruitless := 0; ; {
+		objects, listErr := list(ctx)
+		done := z.write(ctx, ctx, objects, edit)
+		total.unmarked += done.unmarked
+		total.err = cmp.Or(ctx.Err(), listErr, done.err)
+		if done.unmarked < marksPerPass {
+			fruitless++
+		}
+		if total.err != nil || z.DryRun || !done.again && done.unmarked == 0 {
+			break
+		}
+		if fruitless > conflictRetries {
+			total.err = errors.New("the objects keep changing, or a daemon keeps marking them; try again")
+			break
+		}
+	}
+	z.announce(total, why)
+	if total.err != nil {
+		z.journal.record(zombiesName, "unmark", model.Failed, total.err.Error())
+		return fmt.Errorf("remove zombie marks: %w", total.err)
+	}
+	return nil
+}

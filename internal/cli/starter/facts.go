@@ -1,0 +1,203 @@
+// Package starter looks at a cluster, and writes a first config for it.
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/gardener"
+)
+
+const (
+	lookTimeout       = time.Minute
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	controllerManager = "kube-controller-manager"
+	scheduler         = "kube-scheduler"
+)
+
+// Facts is what a first config depends on.
+type Facts struct {
+	Version    string
+	Connection config.Connection
+	// Unseen lists what we were not permitted, and so left out.
+	Unseen []string
+
+	GracePeriod time.Duration
+	// GraceSource says where it was found.
+	GraceSource string
+	// SeesKubelets is set if Nodes and their Leases can be read. Zones counts those of the workers.
+	SeesKubelets                                bool
+	Workers, ControlPlaneNodes, Zones           int
+	ControllerManager, Scheduler                bool
+	TriesDiscovery, TriesRenewal, TriesWebhooks bool
+
+	// Host is nil unless this machine is a kubeadm control-plane host of the cluster.
+	Host *Host
+
+	Autoscaler, Karpenter bool
+	Deschedulers, Kureds  []metav1.ObjectMeta
+	// LeftOut says why an add-on that was found is not held.
+	LeftOut []string
+	// HealthChecks is the apiVersion of Cluster API's MachineHealthChecks, if there are such.
+	HealthChecks string
+	Gardener     bool
+}
+
+type look struct {
+	Facts
+	conn *kube.Connection
+	err  error
+}
+
+// Look finds the facts, and writes nothing. What it may not read is left out, and any other failure is an error:
+// a config that lacks a controller by chance would protect less than it seems to.
+func Look(ctx context.Context, connection config.Connection, kubeadmDir string) (Facts, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	l := &look{Facts: Facts{Connection: withoutSoleContext(connection)}, conn: kube.Kubeconfigs(nil).Connect(connection, kube.Options{DryRun: true})}
+	defer l.conn.Close()
+
+	info, err := kube.Get[version.Info](ctx, l.conn, "/version")
+	if err != nil {
+		return Facts{}, fmt.Errorf("reach the cluster: %s; `blackwatch check` may say why", kube.Describe(err))
+	}
+	release, err := utilversion.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return Facts{}, fmt.Errorf("read the cluster's version: %w", err)
+	}
+	l.Version, l.GracePeriod, l.GraceSource = release.String(), host.DefaultGracePeriod(release), "the default of this version, since its flags cannot be seen"
+	if l.Host, err = findHost(l.conn, kubeadmDir); err != nil {
+		return Facts{}, err
+	}
+	l.gracePeriod(ctx)
+	l.probes(ctx)
+	l.addOns(ctx)
+	l.fleets(ctx)
+	return l.Facts, l.err
+}
+
+// withoutSoleContext lets the kubeconfig be swapped for the daemon's own. Among several, the current one could change.
+func withoutSoleContext(c config.Connection) config.Connection {
+	rules := clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(c.Kubeconfig)}
+	if loaded, err := rules.Load(); err == nil && len(loaded.Contexts) == 1 && loaded.CurrentContext == c.Context {
+		c.Context = ""
+	}
+	return c
+}
+
+// saw reports whether a read succeeded.
+func (l *look) saw(what string, err error) bool {
+	switch {
+	case err == nil:
+		return true
+	case apierrors.IsForbidden(err):
+		if !slices.Contains(l.Unseen, what) {
+			l.Unseen = append(l.Unseen, what)
+		}
+	case !apierrors.IsNotFound(err) && !errors.Is(err, kube.ErrNoSuchKind) && l.err == nil:
+		l.err = fmt.Errorf("%s: %s; `blackwatch check` may say why", what, kube.Describe(err))
+	}
+	return false
+}
+
+func (l *look) may(ctx context.Context, verb string, resource kube.Resource, namespace string) bool {
+	access := kube.Access{Verb: verb, Resource: resource, Namespace: namespace}
+	allowed, err := l.conn.Allowed(ctx, access)
+	if l.saw("ask whether we may "+access.String(), err) && !allowed {
+		l.Unseen = append(l.Unseen, access.String())
+	}
+	return allowed
+}
+
+func (l *look) exists(ctx context.Context, resource kube.Resource, name string) bool {
+	_, err := l.conn.Do(ctx, kube.Request{Path: resource.Path(metav1.NamespaceSystem, name)})
+	return l.saw(fmt.Sprintf("get %s/%s", resource, name), err)
+}
+
+func (l *look) gracePeriod(ctx context.Context) {
+	var pods []corev1.Pod
+	if l.Host != nil {
+		pods = append(pods, l.Host.controllerManager)
+	} else {
+		_, err := kube.ListBuiltIn(ctx, l.conn, kube.Query{Resource: kube.Pods, Namespace: metav1.NamespaceSystem}, func(pod *corev1.Pod) {
+			if strings.HasPrefix(pod.Name, controllerManager) {
+				pods = append(pods, *pod.DeepCopy())
+			}
+		})
+		l.saw("list pods in kube-system", err)
+	}
+	byDefault := l.GracePeriod
+	var periods []time.Duration
+	for _, pod := range pods {
+		given := flag(pod, "node-monitor-grace-period")
+		period, err := time.ParseDuration(cmp.Or(given, byDefault.String()))
+		if err != nil {
+			l.GraceSource = "a guess, since its flag is no plain duration: check it"
+			return
+		}
+		periods = append(periods, period)
+	}
+	// Any of them may lead, and a hold has to be in time for the quickest.
+	if len(periods) > 0 {
+		if l.GracePeriod, l.GraceSource = slices.Min(periods), "from its flags"; l.GracePeriod == byDefault {
+			l.GraceSource = "the default of this version, which its flags do not change"
+		}
+	}
+}
+
+func (l *look) probes(ctx context.Context) {
+	zones := sets.New[string]()
+	_, err := kube.ListMetadata(ctx, l.conn, kube.Query{Resource: kube.Nodes}, func(node *metav1.PartialObjectMetadata) {
+		if _, is := node.Labels[controlPlaneLabel]; is {
+			l.ControlPlaneNodes++
+		} else {
+			l.Workers++
+			zones.Insert(node.Labels[corev1.LabelTopologyZone])
+		}
+	})
+	l.Zones = zones.Delete("").Len()
+	l.SeesKubelets = l.saw("list nodes", err) && l.may(ctx, "list", kube.Leases, corev1.NamespaceNodeLease)
+	l.ControllerManager, l.Scheduler = l.exists(ctx, kube.Leases, controllerManager), l.exists(ctx, kube.Leases, scheduler)
+	l.TriesDiscovery = l.may(ctx, "list", kube.APIServices, "")
+	l.TriesRenewal = l.may(ctx, "create", kube.Leases, metav1.NamespaceSystem)
+	l.TriesWebhooks = l.may(ctx, "list", kube.ValidatingWebhooks, "") && l.may(ctx, "create", kube.Pods, "")
+}
+
+func (l *look) fleets(ctx context.Context) {
+	// Both find their clusters' kubeconfigs in Secrets.
+	if version := l.servedAs(ctx, "cluster.x-k8s.io", "MachineHealthCheck"); version != "" && l.may(ctx, "watch", kube.Secrets, "") {
+		l.HealthChecks = version
+	}
+	l.Gardener = l.servedAs(ctx, gardener.Clusters.Group, "Cluster") != "" && l.may(ctx, "watch", kube.Secrets, "")
+}
+
+// servedAs returns the apiVersion that the cluster prefers for a kind, or "".
+func (l *look) servedAs(ctx context.Context, group, kind string) string {
+	found, err := kube.Get[metav1.APIGroup](ctx, l.conn, "/apis/"+group)
+	if !l.saw("discover "+group, err) {
+		return ""
+	}
+	for _, v := range append([]metav1.GroupVersionForDiscovery{found.PreferredVersion}, found.Versions...) {
+		if _, err := l.conn.Resource(ctx, v.GroupVersion, kind); l.saw("discover "+v.GroupVersion, err) {
+			return v.GroupVersion
+		}
+	}
+	return ""
+}

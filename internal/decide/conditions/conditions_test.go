@@ -1,0 +1,150 @@
+package conditions
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"pgregory.net/rapid"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+)
+
+var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// target has one probe for each condition, in their order, and then three more.
+func target(t *testing.T) config.Target {
+	t.Helper()
+	cfg, err := config.Parse([]byte(`
+apiVersion: blackwatch.dev/v1
+kind: Config
+management: {}
+targets:
+- name: shoot
+  internal: {}
+  external: {}
+  conditionThresholds: {SystemComponentsHealthy: 0s}
+  probes:
+  - {name: apiserver, apiserver: {}}
+  - {name: control-plane, workloads: {namespace: shoot}}
+  - {name: kubelets, nodeLeases: {}}
+  - {name: tunnel, tunnel: {}}
+  - {name: leader, controllerLease: {name: leader}}
+  - {name: balancer, apiserver: {via: external}}
+  - {name: aside, condition: None, webhooks: {}}`), "config.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg.Targets[0]
+}
+
+// verdicts reads a letter for each probe: Up, Degraded, Black, Held, or ? for Unknown. The rest are Up.
+func verdicts(spec config.Target, letters string) []verdict.Verdict {
+	results := map[byte]verdict.Result{
+		'U': {State: model.Up}, 'D': {State: model.Degraded}, 'B': {State: model.Black, Reason: "Broken"},
+		'H': {State: model.Degraded, Reason: "WorkloadsHeld"}, '?': {},
+	}
+	letters += strings.Repeat("U", len(spec.Probes))
+	var list []verdict.Verdict
+	for i, p := range spec.Probes {
+		list = append(list, verdict.Verdict{Name: p.Name, Kind: p.Kind(), Result: results[letters[i]], Seen: true})
+	}
+	return list
+}
+
+func statuses(conditions []model.Condition) (letters string) {
+	for _, c := range conditions {
+		letters += c.Status[:1]
+	}
+	return letters
+}
+
+func TestConditionsOverTime(t *testing.T) {
+	type step struct {
+		second       int
+		probes, want string // want has the first letter of each status
+		reason       string // of some condition
+		life         policy.Lifecycle
+	}
+	healthy := step{probes: "U", want: "TTTT", reason: "ControlPlaneRunning"}
+	for name, steps := range map[string][]step{
+		"a failure is Progressing for its threshold, and success counts at once": {
+			healthy,
+			{second: 10, probes: "UBBB", want: "TPPF", reason: "TooManyExpiredNodeLeases"},
+			{second: 69, probes: "UBBB", want: "TPPF"},
+			{second: 70, probes: "UBBB", want: "TFPF", reason: "Broken"},
+			{second: 310, probes: "UBBB", want: "TFFF"},
+			{second: 311, probes: "U", want: "TTTT"},
+			{second: 312, probes: "UB", want: "TPTT"},
+		},
+		"from Unknown a failure is False at once": {
+			{probes: "UB", want: "TFTT"},
+			{second: 1, probes: "UU?", want: "TTUT", reason: "ConditionCheckError"},
+			{second: 2, probes: "UUB", want: "TTFT"},
+		},
+		"a failure outweighs a probe that could not look": {{probes: "U?UUB", want: "TFTT"}},
+		"Degraded and None do not fail a condition":       {{probes: "DDDDDDB", want: "TTTT"}},
+		"held controllers do":                             {{probes: "UH", want: "TFTT", reason: "ControllersScaledDown"}},
+		"a dead apiserver blinds all but the management cluster": {
+			healthy,
+			{second: 1, probes: "BB????", want: "PPUU", reason: "APIServerDown"},
+			{second: 61, probes: "BB????", want: "FFUU", reason: "Broken"},
+			{second: 62, probes: "BU????", want: "FUUU"},
+		},
+		"a dead load balancer blinds nothing": {{probes: "UUUUUB", want: "FTTT", reason: "HealthzRequestFailed"}},
+		"a pardon lasts as long as the operation": {
+			{probes: "UB", want: "TPTT", life: policy.Lifecycle{Pardon: true}},
+			{second: 999, probes: "UB", want: "TPTT", life: policy.Lifecycle{Pardon: true}},
+			{second: 1000, probes: "UB", want: "TFTT"},
+		},
+		"a hibernated shoot is not checked": {
+			{probes: "BBBB", want: "TTTT", reason: "ConditionNotChecked", life: policy.Lifecycle{Phase: policy.Stopped, Hibernated: true}},
+		},
+		"nor is one that its owner took back": {
+			{probes: "U", want: "UUUU", reason: "ConditionNotChecked", life: policy.Lifecycle{Phase: policy.Stopped}},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spec := target(t)
+			tracker := New(spec)
+			for _, s := range steps {
+				got := tracker.Update(start.Add(time.Duration(s.second)*time.Second), verdicts(spec, s.probes), s.life)
+				hasReason := s.reason == "" || slices.ContainsFunc(got, func(c model.Condition) bool { return c.Reason == s.reason })
+				if statuses(got) != s.want || !hasReason {
+					t.Fatalf("at %d s: got %+v, want %s %s", s.second, got, s.want, s.reason)
+				}
+			}
+		})
+	}
+}
+
+func TestAConditionWithNoProbeIsUnknown(t *testing.T) {
+	spec := target(t)
+	spec.Probes = spec.Probes[:1]
+	if got := New(spec).Update(start, verdicts(spec, "U"), policy.Lifecycle{}); statuses(got) != "TUUU" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestReadingConditionsDoesNotChangeThem(t *testing.T) {
+	spec := target(t)
+	rapid.Check(t, func(t *rapid.T) {
+		rarely, often, now := New(spec), New(spec), start
+		for _, letters := range rapid.SliceOf(rapid.StringMatching(`[UDB?]{7}`)).Draw(t, "rounds") {
+			current := verdicts(spec, letters)
+			a, b := rarely.Update(now, current, policy.Lifecycle{}), often.Update(now, current, policy.Lifecycle{})
+			if statuses(a) != statuses(b) {
+				t.Fatalf("%s when read rarely, %s when read often", statuses(a), statuses(b))
+			}
+			for range rapid.IntRange(0, 20).Draw(t, "reads") {
+				now = now.Add(20 * time.Second)
+				often.Update(now, current, policy.Lifecycle{})
+			}
+		}
+	})
+}

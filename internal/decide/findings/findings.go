@@ -1,0 +1,182 @@
+// Package findings turns what the probes saw into causes: one finding for each, with what follows from it, worst first.
+// It does no I/O and keeps nothing, so every view of one report agrees.
+package findings
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+)
+
+// A Finding is one cause, or one of its effects.
+type Finding struct {
+	// ID stays the same for as long as the subject is broken, in whatever way.
+	ID string `json:"id"`
+	// State is the worst of its own and its effects', except that a hold is meant to have them.
+	State   model.State `json:"state"`
+	Reason  string      `json:"reason"`
+	Subject string      `json:"subject"`
+	Summary string      `json:"summary"`
+	// Probe saw it, and is of that Kind. A hold or a bypass has neither.
+	Probe string    `json:"probe,omitempty"`
+	Kind  string    `json:"kind,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+
+	Consequence string   `json:"consequence,omitempty"`
+	Blocks      []string `json:"blocks,omitempty"`
+	Culprits    []string `json:"culprits,omitempty"`
+	Evidence    []string `json:"evidence,omitempty"`
+
+	// These are commands, quoted for a POSIX shell.
+	Look   string `json:"look,omitempty"`
+	Repair string `json:"repair,omitempty"`
+	Undo   string `json:"undo,omitempty"`
+
+	Effects []Finding `json:"effects,omitempty"`
+}
+
+// All yields the finding and all that follows from it.
+func (f Finding) All() iter.Seq[Finding] {
+	return func(yield func(Finding) bool) {
+		for queue := []Finding{f}; len(queue) > 0 && yield(queue[0]); {
+			queue = append(queue[1:], queue[0].Effects...)
+		}
+	}
+}
+
+// Chain returns the summaries from f down its longest line of effects.
+func (f Finding) Chain() []string {
+	var longest []string
+	for _, effect := range f.Effects {
+		if chain := effect.Chain(); len(chain) > len(longest) {
+			longest = chain
+		}
+	}
+	return append([]string{f.Summary}, longest...)
+}
+
+// Story tells the finding from its cause to its furthest effect.
+func (f Finding) Story() string { return strings.Join(f.Chain(), " → ") }
+
+// An Observation is where one probe stands.
+type Observation struct {
+	Probe, Kind string
+	// Management is set if it looks at the management cluster.
+	Management bool
+	Since      time.Time
+	verdict.Result
+}
+
+// A Hold is one of ours that is in force.
+type Hold struct {
+	// Name is what the held thing is called, and Subject says in full what it is.
+	Name, Subject string
+	Message       string
+	Since         time.Time
+	// DependsOn names the probes that it is held for, if that is known.
+	DependsOn []string
+}
+
+// Input is all that is known of one target.
+type Input struct {
+	Observations []Observation
+	Holds        []Hold
+	// Bypasses are those in force, whoever made them.
+	Bypasses []evidence.Fault
+	// Paused is set while nobody expects the probes to see.
+	Paused bool
+	// ClusterFlags make a command go to this cluster, such as --context=prod.
+	ClusterFlags []string
+	// RepairFlags are added to commands that write, so that none goes to whichever cluster is current.
+	RepairFlags []string
+}
+
+// Diagnose returns one finding for each root cause, worst first. It is never nil.
+func Diagnose(in Input) []Finding {
+	nodes := gather(in)
+	found := render(link(nodes), in)
+	if !in.Paused {
+		found = append(found, unknowns(in.Observations)...)
+	}
+	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })
+	return found[:min(len(found), mostFindings)]
+}
+
+// mostFindings bounds the series and alerts that one cluster can cause.
+const mostFindings = 50
+
+// urgency follows the exit codes of check, where a named fault counts for more than a gap.
+func urgency(s model.State) int {
+	return slices.Index([]model.State{model.Up, model.Unknown, model.Degraded, model.Black}, s)
+}
+
+// render ranks nodes by harm, and turns them into findings.
+func render(nodes []*node, in Input) []Finding {
+	slices.SortFunc(nodes, func(a, b *node) int {
+		return cmp.Or(
+			cmp.Compare(b.worstState(), a.worstState()),
+			cmp.Compare(b.harm(), a.harm()),
+			cmp.Compare(len(b.Blocks), len(a.Blocks)),
+			cmp.Compare(a.id(), b.id()))
+	})
+	found := make([]Finding, 0, len(nodes))
+	for _, n := range nodes {
+		usual := adviceFor(n.Subject)
+		f := Finding{
+			ID: n.id(), State: n.worstState(), Reason: n.Reason, Subject: n.Subject.String(), Summary: oneLine(n.Summary),
+			Probe: n.seenBy.Probe, Kind: n.seenBy.Kind, Since: n.Since,
+			Consequence: cmp.Or(n.Consequence, usual.consequence), Blocks: n.Blocks, Evidence: n.Details,
+		}
+		for _, part := range n.Parts {
+			f.Culprits = evidence.Union(f.Culprits, part.Path())
+		}
+		look, flags, repairFlags := n.Look, in.ClusterFlags, slices.Concat(in.ClusterFlags, in.RepairFlags)
+		if look == nil {
+			look = usual.look
+		}
+		if n.seenBy.Management {
+			flags, repairFlags = nil, nil
+		}
+		f.Look, f.Repair, f.Undo = quote(look, flags), quote(n.Repair, repairFlags), quote(n.Undo, repairFlags)
+		if len(n.effects) > 0 {
+			f.Effects = render(n.effects, in)
+		}
+		for _, effect := range f.Effects {
+			f.Blocks = evidence.Union(f.Blocks, effect.Blocks...)
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+// unknowns returns a finding for each reason that keeps probes from seeing, and for each probe that sees only in part.
+func unknowns(observations []Observation) (found []Finding) {
+	outageNamed := slices.ContainsFunc(observations, func(o Observation) bool { return o.Kind == kindAPIServer && o.State == model.Black })
+	for _, o := range observations {
+		id, unseen := "untried/"+o.Probe, o.Evidence.Unseen
+		if unseen == nil && o.State == model.Unknown {
+			id, unseen = "unknown/"+o.Reason, &evidence.Unseen{Reason: o.Reason, Message: o.Message}
+		}
+		if unseen == nil || o.Evidence.PathDown && outageNamed {
+			continue
+		}
+		i := slices.IndexFunc(found, func(f Finding) bool { return f.ID == id })
+		if i < 0 {
+			i, found = len(found), append(found, Finding{
+				ID: id, Reason: unseen.Reason, Summary: oneLine(unseen.Message), Probe: o.Probe, Kind: o.Kind, Since: o.Since,
+				Subject: evidence.Subject{Kind: evidence.Probe, Name: o.Probe}.String(),
+			})
+		} else {
+			found[i].Subject += ", " + o.Probe
+		}
+		found[i].Evidence = evidence.Union(found[i].Evidence, unseen.Message)
+	}
+	return found
+}

@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/act/preflight"
+	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/conditions"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/engine/probing"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+)
+
+// parallelProbes bounds one round over a whole fleet.
+const parallelProbes = 128
+
+// CheckOptions tune [Check].
+type CheckOptions struct {
+	// Progress, if not nil, is called with the names of the unfinished probes whenever they change.
+	Progress func(waitingFor []string)
+	// SkipMissingLeases leaves out the controllers that have no Lease: a managed control plane often hides them.
+	SkipMissingLeases bool
+	// Holds, if not nil, finds what is held of a target, beside its probes.
+	Holds func(context.Context, *targets.Target) []report.Dependent
+	// Host, if not nil, has each target's dependents checked too.
+	Host *host.Host
+}
+
+// Check runs every probe once, side by side, with no thresholds and no writes.
+func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Document {
+	s := takeSurvey(ctx, cfg, nil, true)
+	defer s.close()
+
+	var (
+		checks  []*targetCheck
+		work    errgroup.Group
+		waiting = progress{tell: opts.Progress, namesTargets: len(s.Targets) > 1}
+	)
+	work.SetLimit(parallelProbes)
+	for _, t := range s.Targets {
+		c := &targetCheck{CheckOptions: opts, target: t}
+		c.start(ctx, &work, &waiting)
+		checks = append(checks, c)
+	}
+	_ = work.Wait()
+
+	doc := report.Document{Warnings: cfg.Warnings, Targets: []report.Target{}}
+	for _, problem := range s.problems {
+		doc.Problems = append(doc.Problems, problem.Error())
+	}
+	for _, c := range checks {
+		c.addTo(&doc)
+	}
+	return doc
+}
+
+// A targetCheck collects what is found of one target.
+type targetCheck struct {
+	CheckOptions
+	target *targets.Target
+
+	probes    *probing.Set
+	holds     []report.Dependent
+	bypasses  []model.Bypass
+	bypassErr error
+	ability   preflight.Result
+}
+
+// start adds the target's probes and searches to work.
+func (c *targetCheck) start(ctx context.Context, work *errgroup.Group, waiting *progress) {
+	t := c.target
+	c.probes = probesForOneRound(t)
+	phase := t.Lifecycle().Phase
+	if phase == policy.Stopped {
+		return
+	}
+	run := func(job func()) { work.Go(func() error { job(); return nil }) }
+
+	if c.Holds != nil {
+		run(func() { c.holds = c.Holds(ctx, t) })
+	}
+	probesWebhooks := slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.Webhooks != nil })
+	if t.Internal != nil && (c.Holds != nil || probesWebhooks) {
+		run(func() { c.searchBypasses(ctx) })
+	}
+	if c.Host != nil && len(t.Spec.Dependents) > 0 && phase == policy.Active {
+		run(func() { c.ability = preflight.Once(ctx, t, c.Host) })
+	}
+	for _, round := range c.probes.Rounds() {
+		done := waiting.add(t.Name, round.Probe)
+		run(func() {
+			round.Run(ctx)
+			done()
+		})
+	}
+}
+
+func (c *targetCheck) searchBypasses(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.target.Spec.Timeout, config.DefaultTimeout))
+	defer cancel()
+	c.bypasses, c.bypassErr = remedy.InForce(ctx, c.target.Internal)
+}
+
+// addTo reports the target, once all its work has ended.
+func (c *targetCheck) addTo(doc *report.Document) {
+	t, life := c.target, c.target.Lifecycle()
+	hidden := func(reason string) bool { return c.SkipMissingLeases && reason == model.ReasonLeaseMissing }
+	verdicts, _ := c.probes.Snapshot()
+	verdicts = slices.DeleteFunc(verdicts, func(v verdict.Verdict) bool { return hidden(v.Reason) })
+
+	target := report.Target{
+		Name: t.Name, Namespace: t.Namespace, Paused: life.Reason, Probes: []report.Probe{},
+		Dependents: append([]report.Dependent{}, c.holds...),
+		Conditions: append([]model.Condition{}, conditions.New(t.Spec).Update(time.Now(), verdicts, life)...),
+	}
+	if life.Phase != policy.Stopped {
+		target.Probes = slices.DeleteFunc(c.probes.Report(), func(p report.Probe) bool { return hidden(p.Reason) })
+	}
+	target.Bypasses = c.bypasses
+	target.RepairFlags = t.KubectlFlags()
+	target.CannotAct = c.ability.CannotAct()
+	target.CanAct = c.Host != nil && len(target.CannotAct) == 0 && c.ability.Unanswered == ""
+	doc.Targets = append(doc.Targets, target)
+
+	// A probe that fails tells more of why the cluster cannot be read.
+	someProbeFails := slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return !v.State.Working() })
+	if c.bypassErr != nil && !someProbeFails {
+		doc.Problems = append(doc.Problems, t.Name+": search for bypasses: "+c.bypassErr.Error())
+	}
+	if c.ability.Unanswered != "" {
+		doc.Problems = append(doc.Problems, t.Name+": "+c.ability.Unanswered)
+	}
+	for _, warning := range c.ability.Misplaced {
+		doc.Warnings = append(doc.Warnings, t.Name+": "+warning)
+	}
+}
+
+// progress keeps the names of the probes that have not ended.
+type progress struct {
+	tell         func(waitingFor []string)
+	namesTargets bool
+
+	mu    sync.Mutex
+	names []string
+}
+
+func (p *progress) add(target, probeName string) (done func()) {
+	name := probeName
+	if p.namesTargets {
+		name = target + " " + probeName
+	}
+	p.change(func() { p.names = append(p.names, name) })
+	return func() {
+		p.change(func() { p.names = slices.DeleteFunc(p.names, func(n string) bool { return n == name }) })
+	}
+}
+
+func (p *progress) change(edit func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	edit()
+	if p.tell != nil {
+		p.tell(slices.Clone(p.names))
+	}
+}

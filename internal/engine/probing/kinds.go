@@ -1,0 +1,97 @@
+package probing
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/act/leasesweep"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/diagnose"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// webhookDeadline is that of a probe that sets its own, since it must outlast webhooks.
+const webhookDeadline = 10 * time.Minute
+
+// Mode is what differs between the daemon's probes and those of `check`.
+type Mode struct {
+	Instance         string
+	DryRun, OneRound bool
+}
+
+// newProbe returns one of a target's probes, and how long a look may take.
+func newProbe(t *targets.Target, i int, mode Mode, samplers *diagnose.Samplers) (probe.Probe, time.Duration) {
+	spec := t.Spec.Probes[i]
+	conn := t.Cluster(spec.In)
+	leases := probe.LeaseOptions{OneRound: mode.OneRound, ReadTimeout: spec.Timeout}
+	further := diagnose.Options{DryRun: mode.DryRun, OneLook: mode.OneRound}
+
+	switch {
+	case spec.APIServer != nil && spec.APIServer.Via == config.ViaExternal:
+		return externalPath(t, mode), spec.Timeout
+	case spec.APIServer != nil:
+		return apiServer(t, conn, mode), spec.Timeout
+	case spec.Discovery != nil:
+		return probe.Discovery(conn, *spec.Discovery), spec.Timeout
+	case spec.NodeLeases != nil:
+		leases.Census = nodelist.Options{Fleet: t.Spec.Discover != nil}
+		if t.Shoot != nil {
+			leases.Census.Nodes, leases.Census.CountDead = t.Shoot.EligibleNodes, true
+		}
+		return probe.NodeLeases(conn, *spec.NodeLeases, leases), 2 * spec.Timeout
+	case spec.ControllerLease != nil:
+		own := probe.ControllerLease(conn, *spec.ControllerLease, leases)
+		if !inquires(t) && !policy.RestartsOn(t.Spec, spec) {
+			return own, spec.Timeout
+		}
+		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })
+		return diagnose.Controller(own, samplers.For(conn, spec.Timeout), *spec.ControllerLease, alone, further), 4*spec.Timeout + diagnose.LongestInquiry
+	case spec.LeaseRenewal != nil:
+		own := probe.LeaseRenewal(conn, *spec.LeaseRenewal, probe.RenewalOptions{
+			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,
+		})
+		if inquires(t) {
+			own = diagnose.Renewals(own, samplers.For(conn, spec.Timeout), further)
+		}
+		return own, webhookDeadline
+	case spec.Webhooks != nil:
+		return probe.Webhooks(conn, *spec.Webhooks, spec.Timeout), webhookDeadline
+	case spec.Endpoints != nil:
+		conn = targets.WatchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)
+		return probe.Endpoints(conn, *spec.Endpoints), spec.Timeout
+	case spec.Workloads != nil:
+		return probe.Workloads(conn, *spec.Workloads), spec.Timeout
+	case spec.Nodes != nil:
+		return probe.Nodes(conn, *spec.Nodes), spec.Timeout
+	case spec.Resources != nil:
+		return probe.Resources(conn, *spec.Resources), spec.Timeout
+	}
+	return probe.Tunnel(conn, *spec.Tunnel), spec.Timeout
+}
+
+// inquires reports whether a target's probes may look further than their own requests. A fleet cannot afford it.
+func inquires(t *targets.Target) bool { return t.Spec.Discover == nil }
+
+func apiServer(t *targets.Target, conn *kube.Connection, mode Mode) probe.Probe {
+	if inquires(t) {
+		return diagnose.APIServer(conn, mode.OneRound)
+	}
+	return probe.APIServer(conn)
+}
+
+// externalPath probes the external path, and warns if that is only the internal one again.
+func externalPath(t *targets.Target, mode Mode) probe.Probe {
+	external := apiServer(t, t.External, mode)
+	return diagnose.Func(func(ctx context.Context) probe.Result {
+		result := external.Probe(ctx)
+		if kube.SameServer(t.Internal, t.External) {
+			result.Warnings = append(result.Warnings, "it leads to the same address as the internal path, so it cannot see a dead load balancer; set external.server")
+		}
+		return result
+	})
+}

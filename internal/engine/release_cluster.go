@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
+	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+	"github.com/blackwatch-dev/blackwatch/scaler"
+)
+
+// ClusterScope says what [ReleaseCluster] covers.
+type ClusterScope struct {
+	Connection config.Connection
+	// Namespaces, if there are any, leave out all others and whatever has none, such as a bypass.
+	Namespaces []string
+	// Upstream takes in dependency-watchdog's holds.
+	Upstream bool
+	// DryRun stops after the list.
+	DryRun bool
+}
+
+// How the lines of the list begin.
+const (
+	willUndo  = "to undo"
+	leftAlone = "left alone"
+	undone    = "done"
+)
+
+// ReleaseCluster lists the records in one cluster, whichever instance made them, and then undoes them. It needs no
+// config, and goes on after a failure. Of the options it takes For, Tell and Kubeconfigs.
+func ReleaseCluster(ctx context.Context, scope ClusterScope, opts ReleaseOptions) error {
+	conn := opts.Kubeconfigs.Connect(scope.Connection, kube.Options{DryRun: scope.DryRun})
+	defer conn.Close()
+	for _, namespace := range scope.Namespaces {
+		// A list there would be empty, and pass for nothing held.
+		if _, err := conn.Do(ctx, kube.Request{Path: kube.Namespaces.Path("", namespace)}); apierrors.IsNotFound(err) {
+			return fmt.Errorf("there is no namespace %q: check --namespace", namespace)
+		}
+	}
+	records, err := inventory.Records(ctx, conn, scope.Namespaces)
+	if errors.Is(err, inventory.ErrNotSearched) {
+		return err
+	}
+	r := &clusterRelease{release: newRelease(opts, err), ClusterScope: scope, conn: conn}
+	holds := r.listHolds(records)
+	remedies := config.Target{Zombies: r.listMarks(ctx), WebhookBypass: r.listBypasses(ctx)}
+	if scope.DryRun {
+		return errors.Join(r.errs...)
+	}
+	loop.Each(holds, parallelReleases, func(_ int, hold inventory.Record) { r.undo(ctx, hold) })
+	r.errs = append(r.errs, remedy.New(remedy.Options{Spec: remedies, Cluster: conn, Notify: r.tellDone(undone)}).Undo(ctx, r.For))
+	return errors.Join(r.errs...)
+}
+
+type clusterRelease struct {
+	*release
+	ClusterScope
+	conn *kube.Connection
+}
+
+// wants reports whether a record is to go. One that only keeps a daemon off goes when no trace is to be left.
+func (r *clusterRelease) wants(inForce, upstream bool) bool {
+	disposal, _ := policy.Sweep(policy.Item{Complete: true, Asked: (inForce || r.For == 0) && (!upstream || r.Upstream)})
+	return disposal == policy.Undo
+}
+
+func (r *clusterRelease) listHolds(records []inventory.Record) (chosen []inventory.Record) {
+	for _, record := range records {
+		line := fmt.Sprintf("%s: %s", record.Subject, whoseHold(record))
+		switch wanted, asleep := r.wants(record.Held(), record.Upstream()), policy.MayWake(record.Life); {
+		case record.Facts.Doubt != "":
+			r.tell(leftAlone, fmt.Sprintf("%s: it has the record of a hold, but %s", record.Subject, notBelieved(record)), nil)
+		case !wanted && record.Held():
+			r.tell(leftAlone, line+"; --upstream releases it too", nil)
+		case !wanted:
+		case asleep != nil && record.Held():
+			r.tell(leftAlone, "", fmt.Errorf("%s: %w", record.Subject, asleep))
+		default:
+			r.tell(willUndo, line, nil)
+			chosen = append(chosen, record)
+		}
+	}
+	return chosen
+}
+
+func whoseHold(record inventory.Record) string {
+	hold := record.Facts.Hold
+	switch {
+	case !record.Held():
+		return "not held, but it has the record of an earlier hold or release"
+	case record.Upstream():
+		return "held by dependency-watchdog"
+	case hold == nil || hold.Owner == "":
+		return "held by Blackwatch; the record of which instance is lost"
+	}
+	text := "held by instance " + hold.Owner
+	if hold.Group != "" {
+		text += " (" + hold.Group + ")"
+	}
+	if hold.Target != "" {
+		text += " for target " + hold.Target
+	}
+	return fmt.Sprintf("%s since %s, because %s", text, hold.Since.UTC().Format(time.RFC3339), report.Brief(hold.Cause))
+}
+
+func (r *clusterRelease) undo(ctx context.Context, record inventory.Record) {
+	wasHeld, err := scaler.Release(ctx, record.Subject, r.override)
+	message := "nothing was put back, and its record is gone"
+	switch {
+	case err != nil:
+		r.tell("not done", "", err)
+		return
+	case wasHeld && r.override != nil:
+		message = "released; no hold before " + r.override.Until.Format(time.RFC3339)
+	case wasHeld:
+		message = "released"
+	case record.Facts.Was != "":
+		message += ", since its owner has taken it over; it had " + record.Facts.Was + " before the hold"
+	}
+	r.tell(undone, fmt.Sprintf("%s: %s", record.Subject, message), nil)
+}
+
+// listMarks gives each instance one line, since it may have marked thousands of objects.
+func (r *clusterRelease) listMarks(ctx context.Context) *config.Zombies {
+	records, err := remedy.Marks(ctx, r.conn, r.Namespaces)
+	r.tell("search for zombie marks", "", err)
+	objects := map[string][]string{}
+	for _, record := range records {
+		what := "records that keep zombie marks off"
+		if record.InForce {
+			what = "zombie marks by instance " + record.Owner
+		}
+		if r.wants(record.InForce, false) {
+			objects[what] = append(objects[what], record.Object)
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+	for _, what := range slices.Sorted(maps.Keys(objects)) {
+		r.tell(willUndo, fmt.Sprintf("%s: %s", what, report.Names(objects[what])), nil)
+	}
+	return &config.Zombies{Namespaces: r.Namespaces}
+}
+
+func (r *clusterRelease) listBypasses(ctx context.Context) *config.WebhookBypass {
+	if len(r.Namespaces) > 0 {
+		return nil
+	}
+	records, err := remedy.Bypasses(ctx, r.conn)
+	r.tell("search for bypasses", "", err)
+	spec := &config.WebhookBypass{}
+	for _, record := range records {
+		if !r.wants(record.InForce, false) {
+			continue
+		}
+		whose := "not bypassed, but it has the record of an earlier bypass or release"
+		if record.InForce {
+			whose = "bypassed by " + cmp.Or(record.Owner, "an instance whose record is lost")
+		}
+		if record.InForce && !record.Since.IsZero() {
+			whose += " since " + record.Since.UTC().Format(time.RFC3339)
+		}
+		r.tell(willUndo, fmt.Sprintf("webhook %s in %s: %s", record.Webhook, record.Object, whose), nil)
+		spec.Webhooks = append(spec.Webhooks, record.Webhook)
+	}
+	return spec
+}

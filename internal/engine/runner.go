@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
+	"github.com/blackwatch-dev/blackwatch/internal/act/leasesweep"
+	"github.com/blackwatch-dev/blackwatch/internal/act/preflight"
+	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/conditions"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
+	"github.com/blackwatch-dev/blackwatch/internal/engine/election"
+	"github.com/blackwatch-dev/blackwatch/internal/engine/probing"
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
+	"github.com/blackwatch-dev/blackwatch/internal/show/journal"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+	"github.com/blackwatch-dev/blackwatch/restarter"
+	"github.com/blackwatch-dev/blackwatch/scaler"
+)
+
+// A runner watches one target in one phase of its life: it carries verdicts to the policy, and intents to the actors.
+type runner struct {
+	daemon *Daemon
+	target *targets.Target
+	phase  policy.Phase
+	task   *loop.Task
+	// installation names those who write as one: the instances that share a leader Lease, or else this one alone.
+	installation string
+
+	probes      *probing.Set
+	maintenance schedule.Windows
+	dependents  []inventory.Dependent
+	preflight   *preflight.Preflight
+	scaler      *scaler.Scaler
+	restarters  map[string]*restarter.Restarter
+	remedies    *remedy.Remedies
+	journal     *journal.Journal
+
+	mu         sync.Mutex
+	conditions *conditions.Tracker
+	// held is the subjects that the scaler has down or is bringing back.
+	held map[inventory.ID]bool
+}
+
+func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase) *runner {
+	r := &runner{
+		daemon: d, target: t, phase: phase, dependents: inventory.Dependents(t, d.opts.Host),
+		restarters: map[string]*restarter.Restarter{}, held: map[inventory.ID]bool{},
+		conditions: conditions.New(t.Spec),
+	}
+	if !d.opts.DryRun { // a dry run cannot challenge other holders, so it says what it would do alone
+		r.installation = cmp.Or(inventory.LeaseName(d.config), d.identity)
+	}
+	instance := d.opts.Host.Instance()
+	r.journal = &journal.Journal{Log: d.opts.Log.WithField("target", t.Name), History: d.opts.History, Target: t.Name, Instance: instance, Cause: r.cause}
+	r.probes = probing.NewSet(t, probing.Mode{Instance: instance, DryRun: d.opts.DryRun}, r.decide)
+	r.preflight = preflight.New(t, r.dependents, d.opts.Host, r.journal.Log)
+	r.remedies = remedy.New(remedy.Options{
+		Spec: t.Spec, Cluster: t.Internal, Instance: instance, RenewalLease: leasesweep.LeaseName(instance),
+		DryRun: d.opts.DryRun, OnLapse: r.decide, Notify: r.journal.Action,
+	})
+	r.maintenance = maintenanceOf(t.Spec)
+
+	var holdable []scaler.Dependent
+	for _, dep := range r.dependents {
+		if dep.Holdable != nil {
+			holdable = append(holdable, dep.ForScaler(r.installation))
+			continue
+		}
+		r.restarters[dep.Name] = restarter.New(dep.Restartable, *dep.Restart, restarter.Options{
+			Ledger: d.ledger, DryRun: d.opts.DryRun, Startup: policy.StartupTime(dep.Dependent, t.Spec.Probes),
+			OnLapse: r.decide, OnEvent: func(e restarter.Event) { r.restarted(dep, e) },
+		})
+	}
+	r.scaler = scaler.New(holdable, scaler.Options{
+		Signature:     model.Hold{Owner: instance, Group: inventory.Group(d.config, t.Spec), Target: t.Name},
+		DryRun:        d.opts.DryRun,
+		OnLapse:       r.decide,
+		BeforeRelease: t.MayWake,
+		OnEvent:       r.scaled,
+		OnStatus:      r.holdChanged,
+	})
+	return r
+}
+
+func maintenanceOf(t config.Target) (windows schedule.Windows) {
+	for _, spec := range t.Maintenance {
+		window, _ := schedule.NewWindow(spec.Schedule, spec.Duration, spec.TimeZone) // checked with the config
+		windows = append(windows, window)
+	}
+	return windows
+}
+
+func (r *runner) start(ctx context.Context, running *sync.WaitGroup) {
+	r.decide()
+	running.Go(func() { r.scaler.Run(ctx) })
+	if r.phase == policy.Stopped {
+		return
+	}
+	r.probes.Start(ctx, running)
+	r.remedies.Start(ctx, running)
+	for _, restarts := range r.restarters {
+		running.Go(func() { restarts.Run(ctx) })
+	}
+	loop.Repeat(ctx, running, r.preflight.Check)
+	for _, p := range r.target.Spec.Probes {
+		if p.LeaseRenewal != nil && !r.daemon.opts.DryRun {
+			loop.Repeat(ctx, running, leasesweep.New(r.target.Internal, p, r.daemon.opts.Host.Instance(), r.journal.Log).Sweep)
+		}
+	}
+	if len(r.maintenance) > 0 {
+		loop.Repeat(ctx, running, func(context.Context) time.Duration {
+			// Timers do not follow a wall clock that is stepped.
+			_, next := r.maintenance.At(time.Now(), time.Minute)
+			r.decide()
+			return time.Until(next)
+		})
+	}
+}
+
+// inputs gathers what the policy decides by, as of this moment.
+func (r *runner) inputs() ([]verdict.Verdict, policy.Inputs) {
+	// The clock is read first, so that a pause anywhere below leaves the inputs lapsed.
+	now := time.Now()
+	r.probes.VoidBefore(r.daemon.pulse.Resumed())
+	verdicts, in := gatherInputs(r.target, r.probes, r.maintenance, r.daemon.election.Load().State(), now)
+	if in.Lifecycle.Phase != r.phase {
+		// The runner is about to be replaced.
+		in.Lifecycle.Phase, in.Lifecycle.Reason = policy.Waiting, cmp.Or(in.Lifecycle.Reason, "the target is starting")
+	}
+	return verdicts, in
+}
+
+// gatherInputs is shared with `explain`, which so decides by all that the daemon does.
+func gatherInputs(t *targets.Target, probes *probing.Set, maintenance schedule.Windows, lead election.State, now time.Time) ([]verdict.Verdict, policy.Inputs) {
+	verdicts, in := probes.Snapshot()
+	inMaintenance, maintenanceChanges := maintenance.At(now, time.Minute)
+	in.Leading, in.Maintenance = lead.Leading, inMaintenance
+	in.ValidUntil = policy.ValidUntil(now, in.ValidUntil, lead.TermEnds, maintenanceChanges)
+	in.Lifecycle, in.Gardener = t.Lifecycle(), t.Shoot != nil
+	return verdicts, in
+}
+
+// decide gives every actor its intent. It is called after each change of an input, and does no I/O. It also renews an
+// intent that has lapsed, but only once an actor has a write to make: a target that is idle costs nothing.
+func (r *runner) decide() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	verdicts, in := r.inputs()
+	r.journal.Inputs(verdicts, in)
+	r.conditions.Update(time.Now(), verdicts, in.Lifecycle)
+
+	ofHolds := map[string]model.Intent{}
+	for _, d := range r.dependents {
+		intent := policy.Decide(in, policy.Dependent{Dependent: d.Dependent, Held: r.held[d.ID]})
+		r.journal.Intent(d.Name, intent, in)
+		if d.Holdable != nil {
+			ofHolds[d.Name] = intent
+		} else {
+			r.restarters[d.Name].SetIntent(intent)
+		}
+	}
+	r.scaler.SetIntents(ofHolds)
+	r.remedies.Observe(verdicts, policy.Decide(in, policy.Dependent{}))
+}
+
+// cause returns the worst finding of the probes.
+func (r *runner) cause() string {
+	t := report.Target{Probes: r.probes.Report()}
+	if t.Diagnose(); len(t.Findings) == 0 {
+		return ""
+	}
+	return t.Findings[0].Summary
+}
+
+func (r *runner) dependent(name string) inventory.Dependent {
+	return r.dependents[slices.IndexFunc(r.dependents, func(d inventory.Dependent) bool { return d.Name == name })]
+}
+
+func (r *runner) scaled(e scaler.Event) {
+	d := r.dependent(e.Dependent)
+	r.tell(d, e.Action, e.Message, e.Err, e.Withheld)
+	if kube.OutOfSpace(e.Err) && r.target.Internal != nil && kube.SameServer(d.Conn, r.target.Internal) {
+		r.probes.StorageRefused()
+		r.decide()
+	}
+}
+
+// holdChanged sees every end of a hold, also one by `release` or by another instance.
+func (r *runner) holdChanged(name string, status scaler.Status) {
+	r.journal.Dependent(name, status)
+	id := r.dependent(name).ID
+	held := status.State == scaler.Holding || status.State == scaler.Held || status.State == scaler.Releasing || !status.HeldSince.IsZero()
+	r.mu.Lock()
+	wasHeld := r.held[id]
+	if wasHeld && !held {
+		// This comes first, or the silence of its hold would earn it a restart.
+		r.excuseControllers(id)
+	}
+	r.held[id] = held
+	r.mu.Unlock()
+	if wasHeld != held {
+		r.decide()
+	}
+}
+
+func (r *runner) restarted(d inventory.Dependent, e restarter.Event) {
+	r.tell(d, journal.ActionRestart, e.Message, e.Err, e.Withheld)
+	if e.Err == nil && !e.Withheld {
+		r.excuseControllers(d.ID)
+		r.decide()
+	}
+}
+
+// excuseControllers lets a subject that has just been started take its Lease, whichever entry watches that.
+func (r *runner) excuseControllers(subject inventory.ID) {
+	for _, d := range r.dependents {
+		if d.ID == subject {
+			r.probes.ExcuseControllers(d.DependsOn)
+		}
+	}
+}
+
+func (r *runner) tell(d inventory.Dependent, verb, message string, err error, withheld bool) {
+	action := model.Action{Time: time.Now(), Dependent: d.Name, Action: verb, Outcome: model.Done, Message: message}
+	switch {
+	case withheld && r.daemon.opts.DryRun:
+		action.Outcome = model.DryRun
+	case withheld || errors.Is(err, policy.ErrHandedBack):
+		action.Outcome = model.Withheld
+	case err != nil:
+		action.Outcome = model.Failed
+	}
+	r.journal.Action(action)
+	if !r.daemon.opts.DryRun && r.daemon.election.Load().Leading() {
+		r.daemon.events.Record(d.Conn, d.Reference(), r.daemon.opts.Host.Instance(), action)
+	}
+}

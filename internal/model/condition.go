@@ -1,0 +1,15 @@
+package model
+
+import "time"
+
+// Condition is one of the four health conditions.
+type Condition struct {
+	Type string `json:"type"`
+	// Status is True, False, Unknown or Progressing.
+	Status  string    `json:"status"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since,omitzero"`
+	// Unprobed is set if no probe counts toward it.
+	Unprobed bool `json:"unprobed,omitempty"`
+}

@@ -1,0 +1,54 @@
+package admission
+
+import (
+	"strings"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+)
+
+// Ours reports whether the policy is the one that ships with our roles, which asks for a grant as RBAC would.
+func (d PolicyDenial) Ours() bool { return isOurRefusal(d.Message) }
+
+func isOurRefusal(message string) bool {
+	return strings.Contains(message, `grants it the verb "write"`)
+}
+
+// Fault names the policy and its binding as what denies something, such as "node Leases".
+func (d PolicyDenial) Fault(what string) evidence.Fault {
+	fault := evidence.Fault{Subject: evidence.Subject{Kind: evidence.Policy, Name: d.Policy}}
+	fault.Summary = d.Who() + " denies " + what
+	if d.Binding != "" {
+		fault.Parts = []evidence.Subject{{Kind: evidence.Policy + "Binding", Name: d.Binding}}
+	}
+	if d.Message != "" {
+		fault.Details = []string{evidence.Cut(d.Message, 300)}
+	}
+	fault.Repair, fault.Undo = d.Repair()
+	return fault
+}
+
+// Who names the policy, and its binding if that is known.
+func (d PolicyDenial) Who() string {
+	who := evidence.Subject{Kind: evidence.Policy, Name: d.Policy}.String()
+	if d.Binding != "" {
+		who += " (binding " + d.Binding + ")"
+	}
+	return who
+}
+
+// Repair returns the command that stops the denials, and its undo. No policy is asked about either.
+// There are none without the binding's actions, which the undo must put back.
+func (d PolicyDenial) Repair() (repair, undo evidence.Command) {
+	patch := func(kind, name, spec string) evidence.Command {
+		return evidence.Kubectl("patch", kind, name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
+	}
+	switch {
+	case misconfigured.MatchString(d.Message):
+		// The binding's actions do not apply to such an error.
+		return patch("validatingadmissionpolicy", d.Policy, `"failurePolicy":"Ignore"`), patch("validatingadmissionpolicy", d.Policy, `"failurePolicy":"Fail"`)
+	case len(d.Actions) == 0:
+		return nil, nil
+	}
+	return patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":["Warn"]`),
+		patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":`+string(encode(d.Actions)))
+}

@@ -1,0 +1,168 @@
+package admission
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+)
+
+// A webhook chooses the code, reason and details of its denial, and the end of the message. Only the start of the
+// message is the apiserver's own, so every pattern is anchored there.
+var (
+	failedCall       = regexp.MustCompile(`(?s)^Internal error occurred: failed calling webhook "([^"]+)": ?(.*)$`)
+	denial           = regexp.MustCompile(`^admission webhook "([^"]+)" denied the request`)
+	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: )*(?:(?:storage is \(re\)initializing: |failed to read one or more \S+ from the storage: ).*?)?conversion webhook for \S+ Kind=\S+ (.*)$`)
+	notGranted       = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "`)
+	overQuota        = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: (?:exceeded|failed) quota`)
+
+	// The URL is dropped from what we quote, because its path may hold a token.
+	post = regexp.MustCompile(`^Post "(?:[^"\\]|\\.)*": `)
+)
+
+// FailedCall returns the name of the admission webhook that the apiserver could not call, if that is what err says.
+func FailedCall(err error) (webhook string, ok bool) {
+	webhook, _, ok = failure(err)
+	return webhook, ok
+}
+
+// Denial returns the name of the webhook that refused a request, if that is what err says. Such a webhook is alive.
+func Denial(err error) (webhook string, ok bool) {
+	match := denial.FindStringSubmatch(statusMessage(err))
+	if match == nil {
+		return "", false
+	}
+	return match[1], true
+}
+
+func failure(err error) (webhook, detail string, ok bool) {
+	match := failedCall.FindStringSubmatch(statusMessage(err))
+	if match == nil {
+		return "", "", false
+	}
+	return match[1], strings.TrimPrefix(match[2], "failed to call webhook: "), true
+}
+
+func statusMessage(err error) string {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return ""
+	}
+	return status.Status().Message
+}
+
+// A Fault is the way in which a webhook is broken.
+type Fault int
+
+// The faults.
+const (
+	Failing Fault = iota // calls fail, and nothing says how
+	Refused
+	Hanging
+	BadTLS
+	NoService
+	NoEndpoints
+	Unreachable
+	BadReply
+	NoTunnel // the apiserver cannot get into the cluster
+)
+
+// classify reads the apiserver's account of a failed call.
+func classify(detail string) (Fault, string) {
+	cause := post.ReplaceAllString(detail, "")
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(cause, part) })
+	}
+	switch {
+	case strings.HasPrefix(cause, "could not get REST client") && has("certificate"):
+		return BadTLS, cause
+	case cause == detail:
+		// The exchange itself worked. The rest may be the webhook's own words, so it is not searched.
+		return classifyAnswer(cause), cause
+	case tunnelDown.MatchString(cause):
+		return NoTunnel, cause
+	case has("no endpoints available"):
+		return NoEndpoints, cause
+	case strings.HasPrefix(cause, `service "`) && has("not found"), has("no service port"):
+		return NoService, cause
+	case has("connection refused"):
+		return Refused, cause
+	case has("deadline exceeded", " timeout", "Timeout exceeded", "timed out") && !has("no such host"):
+		return Hanging, cause
+	case has("x509:", "tls:", "HTTP response to HTTPS client"):
+		return BadTLS, cause
+	}
+	return Unreachable, cause
+}
+
+func classifyAnswer(cause string) Fault {
+	if strings.HasPrefix(cause, "context deadline exceeded") || strings.HasPrefix(cause, "unexpected error when reading response body") {
+		return Hanging
+	}
+	return BadReply
+}
+
+// conversionFailure reports whether err says that a conversion webhook failed, and how.
+func conversionFailure(err error) (detail string, ok bool) {
+	match := failedConversion.FindStringSubmatch(statusMessage(err))
+	if match == nil {
+		return "", false
+	}
+	return strings.TrimPrefix(match[1], "failed: "), true
+}
+
+// NotGranted reports whether err is the authorizer's refusal. Admission plugins answer 403 too.
+func NotGranted(err error) bool {
+	return apierrors.IsForbidden(err) && notGranted.MatchString(statusMessage(err))
+}
+
+// garbled reports whether a conversion failed because the reply was no ConversionReview, rather than by the webhook's choice.
+func garbled(cause string) bool {
+	return slices.ContainsFunc([]string{"the server ", "an error on the server", "0-length response", "couldn't get version/kind",
+		"no response provided", "expected response.uid", "expected webhook response", "serializer for", "invalid character"},
+		func(start string) bool { return strings.HasPrefix(cause, start) })
+}
+
+var (
+	// These are Konnectivity's words for having no agent, now and in older releases, and the apiserver's for not
+	// getting through to Konnectivity.
+	tunnelDown = regexp.MustCompile(`No (?:agent|backend) available|dialing proxy "[^"]*" failed|dial unix \S+: connect: `)
+	// A proxy that speaks HTTP CONNECT answers alike whether it has no agent or one backend is dead.
+	tunnelRefused = regexp.MustCompile(`proxy error from \S+ while dialing|via proxy \S+ failed`)
+)
+
+// BlamesTunnel reads the apiserver's account of a failed dial, and reports whether its tunnel into the cluster is at
+// fault or may be.
+func BlamesTunnel(account string) (perhaps, surely bool) {
+	surely = tunnelDown.MatchString(account)
+	return surely || tunnelRefused.MatchString(account), surely
+}
+
+var refuser = regexp.MustCompile(`failed calling webhook "([^"]+)"|admission webhook "([^"]+)" denied|ValidatingAdmissionPolicy '([^']+)'`)
+
+// Refuser returns the webhook or policy that is named in a refusal which a controller has quoted, or the zero value.
+func Refuser(quote string) evidence.Subject {
+	switch match := refuser.FindStringSubmatch(quote); {
+	case match == nil:
+		return evidence.Subject{}
+	case match[3] != "":
+		return evidence.Subject{Kind: evidence.Policy, Name: match[3]}
+	default:
+		return evidence.Subject{Kind: evidence.Webhook, Name: match[1] + match[2]}
+	}
+}
+
+// Unwritten reports whether err proves that a write was not made. A timeout or a 5xx can follow one that was.
+func Unwritten(err error) bool {
+	_, failedCall := FailedCall(err)
+	_, denied := Denial(err)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	refused := failedCall || denied || answered && status.ErrStatus.Code < http.StatusInternalServerError
+	return refused && !errors.Is(err, kube.ErrInDoubt)
+}

@@ -1,0 +1,77 @@
+package diagnose
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/probe"
+	"github.com/blackwatch-dev/blackwatch/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// The apiserver listens on 127.0.0.1 alone, so the other loopback addresses refuse.
+func TestEachAddressOfTheNameIsDialled(t *testing.T) {
+	c := harness.Shared(t)
+	config := c.Admin.RESTConfig()
+	config.Host = strings.Replace(c.URL, "127.0.0.1", "localhost", 1)
+	for addresses, want := range map[string]struct {
+		state    probe.State
+		culprits []string
+	}{
+		"127.0.0.1":                     {probe.Up, nil},
+		"127.0.0.1 ::1":                 {probe.Up, nil},
+		"127.0.0.1 127.0.0.2":           {probe.Degraded, []string{"127.0.0.2"}},
+		"127.0.0.3 127.0.0.1 127.0.0.2": {probe.Degraded, []string{"127.0.0.2", "127.0.0.3"}},
+		"127.0.0.1 127.0.0.2 ::1":       {probe.Degraded, []string{"127.0.0.2"}},
+		"127.0.0.2 127.0.0.3":           {probe.Black, nil},
+	} {
+		conn := kube.ConnectTo(config)
+		p := &apiServer{conn: conn, resolve: func(context.Context, string, string) (found []netip.Addr, _ error) {
+			for address := range strings.FieldsSeq(addresses) {
+				found = append(found, netip.MustParseAddr(address))
+			}
+			return found, nil
+		}}
+		if got := p.Probe(t.Context()); got.State != want.state || !slices.Equal(got.Culprits, want.culprits) {
+			t.Errorf("%s: %s %v (%s), want %v", addresses, got.State, got.Culprits, got.Message, want)
+		}
+	}
+}
+
+func TestASlowAPIServerIsUpAndOneThatRefusesUsIsNot(t *testing.T) {
+	const timeout = 10 * time.Second
+	var requests atomic.Int32
+	for want, answer := range map[probe.State]func(http.ResponseWriter, *http.Request){
+		probe.Up: func(_ http.ResponseWriter, r *http.Request) { loop.Sleep(r.Context(), timeout*6/10) },
+		probe.Degraded: func(w http.ResponseWriter, _ *http.Request) {
+			if requests.Add(1)%3 == 1 {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+		},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			answer(w, r)
+			_, _ = io.WriteString(w, "ok")
+		}))
+		conn := kube.ConnectTo(&rest.Config{Host: server.URL})
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		if got := judgeDials(dialPlan{addresses: []netip.Addr{{}}, first: 3, again: 6}.run(ctx, conn)); got.State != want {
+			t.Errorf("%s (%s), want %s", got.State, got.Message, want)
+		}
+		cancel()
+		server.Close()
+	}
+}

@@ -1,0 +1,167 @@
+// Package check is the part of `blackwatch check` that the daemon lacks: a config for any cluster,
+// and a page of text for a person in a hurry.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// Cluster says which cluster to check when there is no config. The zero value is the one that kubectl would use.
+type Cluster struct {
+	Kubeconfig, Context string
+	ExternalServer      string
+	// Namespaces have their workloads checked, as kube-system always has.
+	Namespaces []string
+}
+
+const controllerManager = "kube-controller-manager"
+
+var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// Config returns a config with every probe that needs no knowledge of the cluster.
+func (c Cluster) Config() (*config.Config, error) {
+	internal, err := c.Connection()
+	if err != nil {
+		return nil, err
+	}
+	const longestName = 63
+	name := notInAName.ReplaceAllString(strings.ToLower(internal.Context), "-")
+	target := config.Target{
+		Name:     cmp.Or(strings.Trim(name[max(len(name)-longestName, 0):], "-"), "cluster"),
+		Internal: &internal,
+		Probes:   []config.Probe{{Name: "apiserver", APIServer: &config.APIServerProbe{}}},
+	}
+	if c.ExternalServer != "" {
+		external := internal
+		external.Server = c.ExternalServer
+		target.External = &external
+		target.Probes = append(target.Probes, config.Probe{Name: "external-apiserver", APIServer: &config.APIServerProbe{Via: config.ViaExternal}})
+	}
+	target.Probes = append(target.Probes,
+		config.Probe{Name: "discovery", Discovery: &config.DiscoveryProbe{}},
+		config.Probe{Name: "webhooks", Webhooks: &config.WebhooksProbe{}},
+		config.Probe{Name: "lease-renewal", LeaseRenewal: &config.LeaseRenewalProbe{}},
+		config.Probe{Name: controllerManager, ControllerLease: &config.ControllerLeaseProbe{Name: controllerManager}},
+		config.Probe{Name: "kube-scheduler", ControllerLease: &config.ControllerLeaseProbe{Name: "kube-scheduler"}},
+		config.Probe{Name: "node-leases", NodeLeases: &config.NodeLeasesProbe{}},
+		config.Probe{Name: "nodes", Nodes: &config.NodesProbe{}},
+	)
+	for _, namespace := range evidence.Union([]string{metav1.NamespaceSystem}, c.Namespaces...) {
+		name := "workloads-" + namespace
+		name = strings.TrimRight(name[:min(len(name), longestName)], "-")
+		target.Probes = append(target.Probes, config.Probe{Name: name, Workloads: &config.WorkloadsProbe{Namespace: namespace}})
+	}
+	cfg := &config.Config{Targets: []config.Target{target}}
+	return cfg, cfg.Complete()
+}
+
+// TolerateFewNodes makes a probe Degraded whose faults all touch fewer than half of the nodes. Most clusters have a
+// node or two that are not ready, and with no config nobody has said how many may be.
+func TolerateFewNodes(t *report.Target) {
+	for i, p := range t.Probes {
+		faults := p.Evidence.Faults
+		if p.State == probe.Black && len(faults) > 0 && !slices.ContainsFunc(faults, func(f evidence.Fault) bool { return !f.FewNodes && !f.Degraded }) {
+			t.Probes[i].State = probe.Degraded
+		}
+	}
+}
+
+// Flags returns those that make another command go to the same cluster.
+func (c Cluster) Flags() (flags []string) {
+	if c.Kubeconfig != "" {
+		flags = append(flags, "--kubeconfig="+c.Kubeconfig)
+	}
+	if c.Context != "" {
+		flags = append(flags, "--context="+c.Context)
+	}
+	return flags
+}
+
+// Connection finds the kubeconfig as kubectl does: the flag, $KUBECONFIG, ~/.kube/config, then the pod's service account.
+func (c Cluster) Connection() (config.Connection, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{}
+	candidates := clientcmd.NewDefaultClientConfigLoadingRules().Precedence
+	if c.Kubeconfig != "" {
+		if _, err := os.Stat(c.Kubeconfig); err != nil {
+			return config.Connection{}, fmt.Errorf("--kubeconfig: %w", err)
+		}
+		candidates = []string{c.Kubeconfig}
+	}
+	for _, path := range candidates {
+		if _, err := os.Stat(path); err != nil {
+			continue
+		}
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return config.Connection{}, err
+		}
+		rules.Precedence = append(rules.Precedence, path)
+	}
+	paths := strings.Join(rules.Precedence, string(filepath.ListSeparator))
+	switch {
+	case paths != "":
+	case os.Getenv("KUBERNETES_SERVICE_HOST") != "" && c.Context == "":
+		return config.Connection{}, nil
+	default:
+		return config.Connection{}, fmt.Errorf("there is no kubeconfig at %s: give --kubeconfig or --config", strings.Join(candidates, " or "))
+	}
+
+	kubeconfig, err := rules.Load()
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return config.Connection{}, fmt.Errorf("no permission to read the kubeconfig %s", paths)
+	case err != nil: // it may quote the file, which holds credentials
+		return config.Connection{}, fmt.Errorf("%s is not a valid kubeconfig; `kubectl config view` on it shows why", paths)
+	}
+	context := cmp.Or(c.Context, kubeconfig.CurrentContext)
+	switch {
+	case context == "":
+		return config.Connection{}, fmt.Errorf("%s has no current context: give --context", paths)
+	case kubeconfig.Contexts[context] == nil:
+		return config.Connection{}, fmt.Errorf("%s has no context %q; `kubectl config get-contexts` lists them", paths, context)
+	}
+	return config.Connection{Kubeconfig: paths, Context: context}, nil
+}
+
+// CouldNotTell is the exit code when a probe is Unknown, or none could run.
+const CouldNotTell = 3
+
+// ExitCode is 2 if anything is Black, else 1 if Degraded or a dependent could not be acted on, else 3 if Unknown or not looked at, else 0.
+func ExitCode(d report.Document) int {
+	seen := map[probe.State]bool{}
+	for _, target := range d.Targets {
+		for _, p := range target.Probes {
+			seen[p.State] = true
+		}
+		for _, f := range target.Findings {
+			seen[f.State] = true
+		}
+		if len(target.CannotAct) > 0 {
+			seen[probe.Degraded] = true
+		}
+	}
+	switch {
+	case seen[probe.Black]:
+		return 2
+	case seen[probe.Degraded]:
+		return 1
+	case seen[probe.Unknown] || len(seen) == 0 || len(d.Problems) > 0:
+		return CouldNotTell
+	}
+	return 0
+}

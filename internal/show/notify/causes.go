@@ -1,0 +1,69 @@
+package notify
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// gatherFor is how long a page waits for a probe that has begun to fail, and may turn out to be the cause.
+const gatherFor = 20 * time.Second
+
+// causes finds a target's root causes that are in a state. A hold has alerts of its own.
+func causes(state probe.State) func(report.Target) []match {
+	return func(t report.Target) (all []match) {
+		for _, f := range t.Findings {
+			if f.State != state || f.Probe == "" {
+				continue
+			}
+			m := about(t, fmt.Sprintf("%s is %s: %s", f.Probe, probeOf(t, f.Probe).State, f.Story()), describeFinding(f), "probe", f.Probe, "kind", f.Kind, "finding", f.ID)
+			m.past = f.Summary
+			for part := range f.All() {
+				if part.Probe != "" {
+					m.covers = append(m.covers, part.ID)
+				}
+			}
+			if slices.ContainsFunc(t.Probes, shortOfStreak) {
+				m.patience = gatherFor
+			}
+			all = append(all, m)
+		}
+		return all
+	}
+}
+
+func shortOfStreak(p report.Probe) bool {
+	return p.State != probe.Black && len(p.History) > 0 && p.History[len(p.History)-1] == probe.Black
+}
+
+func describeFinding(f findings.Finding) string {
+	sentences := []string{f.Reason}
+	if len(f.Evidence) > 0 {
+		sentences[0] += ": " + strings.TrimSuffix(evidence.Cut(f.Evidence[0], 200), ".")
+	}
+	if len(f.Blocks) > 0 {
+		sentences = append(sentences, "It blocks "+evidence.List(f.Blocks, 3))
+	}
+	return strings.Join(append(sentences, "Look: `"+f.Look+"`"), ". ")
+}
+
+func probeOf(t report.Target, name string) report.Probe {
+	if i := slices.IndexFunc(t.Probes, func(p report.Probe) bool { return p.Name == name }); i >= 0 {
+		return t.Probes[i]
+	}
+	return report.Probe{State: probe.Up}
+}
+
+// cannotLook leaves out a probe that sees all that it may: that one still acts, and sees a recovery.
+func cannotLook(p report.Probe) bool { return p.State == probe.Unknown && p.Evidence.Unseen == nil }
+
+// outOfSight reports whether the probe behind an alert cannot look. Losing sight of an outage is not its end.
+func outOfSight(t report.Target, a alert) bool {
+	return t.Paused == "" && cannotLook(probeOf(t, a.Labels["probe"]))
+}

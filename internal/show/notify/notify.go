@@ -1,0 +1,156 @@
+// Package notify pushes alerts and heartbeats, for when a cluster's own Prometheus has gone down with it.
+//
+// It only reads the daemon's report, and each receiver has a goroutine of its own, so a slow receiver delays neither
+// an action nor another receiver. A receiver's URL and headers are credentials, and appear in no log or error.
+package notify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+)
+
+const (
+	pollInterval = time.Second
+	slowestPoll  = 5 * time.Second
+	firstRetry   = time.Second
+	lastRetry    = 30 * time.Second
+)
+
+// Run serves the receivers until ctx ends, and keeps status up to date.
+func Run(ctx context.Context, receivers []config.Notify, src report.Source, status *Status, log logrus.FieldLogger) {
+	run(ctx, receivers, src, status, log, newTransport())
+}
+
+func newTransport() *http.Transport {
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+}
+
+func run(ctx context.Context, receivers []config.Notify, src report.Source, status *Status, log logrus.FieldLogger, transport http.RoundTripper) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+
+	status.reset(len(receivers))
+	var outboxes []*outbox
+	for i, spec := range receivers {
+		r := &receiver{spec: spec, transport: transport, log: log.WithField("receiver", receiverName(i)), status: status, index: i}
+		r.spec.Interval = cmp.Or(spec.Interval, time.Minute)
+		if spec.Heartbeat != "" {
+			wg.Go(func() { r.beat(ctx, src) })
+			continue
+		}
+		box := newOutbox()
+		outboxes = append(outboxes, box)
+		wg.Go(func() { r.deliver(ctx, box) })
+	}
+
+	var t tracker
+	for len(outboxes) > 0 {
+		began := time.Now()
+		d := src.Report()
+		d.Time = time.Now()
+		firing := t.update(d)
+		for _, box := range outboxes {
+			box.put(d.Time, firing)
+		}
+		// A large fleet's report is costly, so it is read less often.
+		if !loop.Sleep(ctx, min(max(pollInterval, 50*time.Since(began)), slowestPoll)) {
+			return
+		}
+	}
+	<-ctx.Done()
+}
+
+type receiver struct {
+	spec      config.Notify
+	transport http.RoundTripper
+	log       logrus.FieldLogger
+	status    *Status
+	index     int
+
+	failures int
+	logged   time.Time
+}
+
+// beat calls the heartbeat URL for as long as the daemon's loops make progress.
+func (r *receiver) beat(ctx context.Context, src report.Source) {
+	for {
+		wait := min(r.spec.Interval, pollInterval)
+		if src.Alive() == nil {
+			wait = r.spec.Interval
+			if !r.note(ctx, r.call(ctx, http.MethodGet, r.spec.Heartbeat, nil)) {
+				wait = min(wait, r.backoff())
+			}
+		}
+		if !loop.Sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+// deliver sends what has changed at once, and whatever fires again at each interval.
+func (r *receiver) deliver(ctx context.Context, box *outbox) {
+	repeat := time.NewTicker(r.spec.Interval)
+	defer repeat.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-repeat.C:
+			box.repeat()
+		case <-box.wake:
+		}
+		for batch := box.unsent(); len(batch) > 0; batch = box.unsent() {
+			err := r.send(ctx, batch)
+			// What is refused for good is dropped. Whatever still fires is tried again with the next repeat.
+			if !r.note(ctx, err) && !r.refusedForGood(err) {
+				if !loop.Sleep(ctx, r.backoff()) {
+					return
+				}
+				continue
+			}
+			// A batch with all that fires is as good as a repeat, so none follows hard on the first news.
+			if box.sent(batch) {
+				repeat.Reset(r.spec.Interval)
+			}
+		}
+	}
+}
+
+func (r *receiver) refusedForGood(err error) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && refused.final(r.failures)
+}
+
+// note logs a change in how the receiver fares, and reports whether the call succeeded.
+func (r *receiver) note(ctx context.Context, err error) bool {
+	const remindAfter = 10 * time.Minute
+	switch {
+	case err == nil:
+		if r.failures > 0 {
+			r.log.Info("the receiver answers again")
+		}
+		r.failures = 0
+		r.status.set(r.index, "")
+		return true
+	case ctx.Err() == nil && (r.failures == 0 || time.Since(r.logged) > remindAfter):
+		r.log.WithError(err).Error("cannot notify the receiver")
+		r.logged = time.Now()
+	}
+	r.failures++
+	r.status.set(r.index, err.Error())
+	return false
+}
+
+func (r *receiver) backoff() time.Duration {
+	return min(firstRetry<<min(r.failures-1, 10), lastRetry)
+}

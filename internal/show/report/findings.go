@@ -1,0 +1,62 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+// Diagnose fills in the target's findings from its probes and dependents. The flags choose its cluster in commands.
+// It also makes a probe Unknown that is Up only as far as it may look.
+func (t *Target) Diagnose(clusterFlags ...string) {
+	in := findings.Input{Paused: t.Paused != "", ClusterFlags: clusterFlags, RepairFlags: t.RepairFlags}
+	for i := range t.Probes {
+		p := &t.Probes[i]
+		if unseen := p.Evidence.Unseen; unseen != nil && p.State == probe.Up {
+			p.State, p.Reason, p.Message = probe.Unknown, unseen.Reason, p.Message+": "+unseen.Message
+		}
+		p.Notes = p.Evidence.Notes
+		in.Observations = append(in.Observations, findings.Observation{
+			Probe: p.Name, Kind: p.Kind, Management: p.Management, Since: p.Since,
+			Result: probe.Result{
+				State: p.State, Reason: p.Reason, Message: p.Message, Culprits: p.Culprits, SilentSince: p.SilentSince, Evidence: p.Evidence,
+			},
+		})
+	}
+	for _, d := range t.Dependents {
+		if d.Held() {
+			in.Holds = append(in.Holds, findings.Hold{Name: d.Name, Subject: d.Subject, Message: d.Message, Since: d.HeldSince, DependsOn: d.DependsOn})
+		}
+	}
+	for _, b := range t.Bypasses {
+		if b.Active {
+			in.Bypasses = append(in.Bypasses, faultOfBypass(b))
+		}
+	}
+	t.Findings = findings.Diagnose(in)
+}
+
+// fault describes an active bypass.
+func faultOfBypass(b model.Bypass) evidence.Fault {
+	f := evidence.Fault{
+		Subject: evidence.Subject{Kind: evidence.Bypass, Name: b.Webhook}, Reason: "Bypassed", Degraded: true, Since: b.Since,
+		Summary: "a bypass of webhook " + b.Webhook + " is in force", Details: []string{b.Message},
+		Consequence: "it neither checks nor changes what controllers and kubelets write",
+		Look:        evidence.Kubectl("get", b.Configuration, "-o", "yaml"),
+		Undo:        evidence.Command{"blackwatch", "bypass", b.Webhook, "--undo"},
+	}
+	if b.Expired {
+		f.Reason, f.Summary = "BypassExpired", "the bypass of webhook "+b.Webhook+" has expired, and is still in force"
+	}
+	return f
+}
+
+// advice returns what a finding blocks, and its commands.
+func advice(f findings.Finding) []notice {
+	lines := []notice{{Title: "Blocks", Text: Names(f.Blocks)}, {Title: "Look", Text: f.Look}, {Title: "Repair", Text: f.Repair}, {Title: "Undo", Text: f.Undo}}
+	return slices.DeleteFunc(lines, func(n notice) bool { return n.Text == "" })
+}

@@ -1,0 +1,130 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/blackwatch-dev/blackwatch/internal/show/history"
+)
+
+const (
+	// How many incidents the page draws for several targets, and for one.
+	pageIncidents, targetIncidents = 5, 20
+	// The axis stops short of the right edge, where there is then room to show how an incident ended.
+	axisEnd   = 96.0
+	axisParts = 4
+)
+
+// A timeline is an incident as the page draws it: a lane for each probe and dependent, over one axis.
+type timeline struct {
+	history.Incident
+	Lasted string
+	Lanes  []*lane
+	Axis   []label
+	Rows   []timelineRow
+}
+
+type lane struct {
+	Name  string
+	Spans []span
+	// Ticks are actions, and words on the daemon itself.
+	Ticks []span
+
+	probe bool
+	// unfinished is set while the last span awaits its end.
+	unfinished bool
+}
+
+// A span is placed in per cent of the lane's width.
+type span struct {
+	State, Title string
+	X, Width     float64
+}
+
+type label struct {
+	Text string
+	X    float64
+}
+
+type timelineRow struct {
+	history.Entry
+	Offset       string
+	OmittedAfter int
+}
+
+// latestIncidents returns the timelines of those that last, and then of the newest. It counts the rest.
+func latestIncidents(incidents []history.Incident, now time.Time, most int) (timelines []timeline, more int) {
+	slices.Reverse(incidents)
+	slices.SortStableFunc(incidents, func(a, b history.Incident) int {
+		return cmp.Or(b.End, now).Compare(cmp.Or(a.End, now))
+	})
+	for _, incident := range incidents[:min(most, len(incidents))] {
+		timelines = append(timelines, newTimeline(incident, now))
+	}
+	return timelines, len(incidents) - len(timelines)
+}
+
+func newTimeline(incident history.Incident, now time.Time) timeline {
+	// The clock may have been set back since.
+	length := max(cmp.Or(incident.End, now).Sub(incident.Start), 0)
+	t := timeline{Incident: incident, Lasted: duration.HumanDuration(length)}
+	length = max(length, axisParts*time.Second)
+	place := func(at time.Time) float64 {
+		return axisEnd * min(max(float64(at.Sub(incident.Start))/float64(length), 0), 1)
+	}
+	for i := range axisParts + 1 {
+		at := incident.Start.Add(length * time.Duration(i) / axisParts)
+		t.Axis = append(t.Axis, label{at.UTC().Format(time.TimeOnly), place(at)})
+	}
+
+	for i, e := range incident.Timeline {
+		t.Rows = append(t.Rows, timelineRow{e, "+" + e.Time.Sub(incident.Start).Round(time.Second).String(), incident.OmittedAfter(i)})
+		l, title := t.lane(e), fmt.Sprintf("%s %s", e.Time.UTC().Format(time.TimeOnly), strings.TrimSpace(e.Action+" "+e.State))
+		if s := (span{State: e.State, Title: title, X: place(e.Time)}); e.Kind == history.Action || e.Kind == history.Daemon {
+			l.Ticks = append(l.Ticks, s)
+		} else if l.finish(s.X); e.State != "" {
+			l.Spans, l.unfinished = append(l.Spans, s), true
+		}
+		// What happened in the part that was dropped is not known, so nothing is drawn there.
+		if incident.OmittedAfter(i) > 0 {
+			t.finish(place(e.Time))
+		}
+	}
+	if incident.End.IsZero() {
+		t.finish(place(now))
+	}
+	t.finish(100)
+	// Causes go above their effects.
+	t.Lanes = slices.Concat(
+		slices.DeleteFunc(slices.Clone(t.Lanes), func(l *lane) bool { return !l.probe }),
+		slices.DeleteFunc(t.Lanes, func(l *lane) bool { return l.probe }))
+	return t
+}
+
+// lane returns an entry's lane, which a dependent shares with the actions on it.
+func (t *timeline) lane(e history.Entry) *lane {
+	name, probe := cmp.Or(e.Name, "Blackwatch"), e.Kind == history.Probe
+	if i := slices.IndexFunc(t.Lanes, func(l *lane) bool { return l.Name == name && l.probe == probe }); i >= 0 {
+		return t.Lanes[i]
+	}
+	t.Lanes = append(t.Lanes, &lane{Name: name, probe: probe})
+	return t.Lanes[len(t.Lanes)-1]
+}
+
+func (t *timeline) finish(x float64) {
+	for _, l := range t.Lanes {
+		l.finish(x)
+	}
+}
+
+func (l *lane) finish(x float64) {
+	if l.unfinished {
+		last := &l.Spans[len(l.Spans)-1]
+		last.Width, l.unfinished = max(x-last.X, 0), false
+	}
+}
