@@ -57,11 +57,11 @@ func TestKubeletsThatJoinAgainGetTheirSignerBack(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, 2)
 	d := install(t, c)
-	// These are the grants that kubeadm gives to a bootstrap token.
+	// These are the grants and the group that kubeadm gives to a bootstrap token.
 	for _, role := range []string{"system:node-bootstrapper", "system:certificates.k8s.io:certificatesigningrequests:nodeclient"} {
 		c.Kubectl("create", "clusterrolebinding", role, "--clusterrole", role, "--user", "joiner")
 	}
-	bootstrap := c.ControlPlane.Run("kubeadm kubeconfig user --client-name joiner --config /etc/kubernetes/kubeadm.yaml")
+	bootstrap := c.ControlPlane.Run("kubeadm kubeconfig user --client-name joiner --org system:bootstrappers --config /etc/kubernetes/kubeadm.yaml")
 	for _, n := range c.Workers {
 		n.WriteFile("/etc/kubernetes/bootstrap.conf", bootstrap)
 		n.Run(`systemctl stop kubelet; rm /etc/kubernetes/kubelet.conf
