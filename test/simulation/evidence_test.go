@@ -9,8 +9,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/blackwatch-dev/blackwatch/internal/policy"
 )
 
 // verdicts is a set of what a probe could rightly say.
@@ -124,9 +122,12 @@ func (h *history) blinds(a answer) bool {
 }
 
 // shelfLife is how long an answer may be acted on: two rounds, or for healthy Leases until they could be silent.
+// The limits are those of NoWriteOnAnOldVerdict in docs/guarantees.md.
 func (h *history) shelfLife(probe string, verdict verdicts) time.Duration {
 	// A look may be this overdue before its verdict is void. Silent Leases are also read this far apart.
 	const margin = 3 * time.Second
+	// The look that finds a controller silent may go on to search for the cause.
+	const searchForCause = 15 * time.Second
 	switch {
 	case probe == kubeletsProbe && verdict == up:
 		return h.threshold() + 2*h.timeout() + margin
@@ -135,7 +136,7 @@ func (h *history) shelfLife(probe string, verdict verdicts) time.Duration {
 	case probe == dbProbe:
 		return interval + 2*h.timeout() + margin // it has no streak, and a look may begin with a check of the path
 	case probe == controllerProbe && verdict == black:
-		return interval + 2*h.timeout() + policy.LongestSearch + margin // a look may go on to search for the cause
+		return interval + 2*h.timeout() + searchForCause + margin
 	}
 	return 2*(interval+h.timeout()) + margin
 }
