@@ -1,4 +1,4 @@
-// Package engine wires the engine together: for each target it carries the probes' verdicts to the policy, and the
+// Package engine wires the daemon together: for each target it carries the probes' verdicts to the policy, and the
 // policy's intents to the actors. It has no rules of its own. Probing and acting run apart, so a slow action never
 // delays a probe.
 package engine

@@ -119,7 +119,7 @@ func checkBackOff(h *history, a *audit) {
 		process *process
 		object  string
 		intent  action
-		// An override comes with a new order, which is tried at once.
+		// An override comes with a new Intent, which is tried at once.
 		overrides bool
 	}
 	refusals := map[attempt]span{}
@@ -129,7 +129,7 @@ func checkBackOff(h *history, a *audit) {
 		}
 		key := attempt{w.process, w.object, w.intent, w.setsOverride()}
 		earlier, tried := refusals[key]
-		// The end of a maintenance window is a new order, which is tried at once.
+		// The end of a maintenance window is a new Intent, which is tried at once.
 		if closes := windowOpens + h.Window; !tried || h.Window > 0 && earlier.from < closes && closes <= w.sent {
 			earlier.from = w.sent
 		} else if earlier.to-earlier.from >= patience {

@@ -166,9 +166,9 @@ func (t *table) probe(p config.Probe) {
 		}
 	}
 	// A fleet's probes do not inquire further.
-	inquires := t.spec.Discover == nil
+	diagnoses := t.spec.Discover == nil
 	switch {
-	case p.APIServer != nil && inquires:
+	case p.APIServer != nil && diagnoses:
 		t.add(Optional, "get", Need{URL: "/readyz/*"})
 	case p.Discovery != nil:
 		list("", kube.APIServices)
@@ -187,7 +187,7 @@ func (t *table) probe(p config.Probe) {
 		if restarts {
 			t.add(InOutage, "get", Need{URL: "/metrics"}) // or its silence is left in doubt
 		}
-		if inquires || restarts {
+		if diagnoses || restarts {
 			lease.Limit = DryRunOnly
 			t.add(Optional, "update", lease) // to try a silent controller's renewal
 			t.watchRenewals()
@@ -196,7 +196,7 @@ func (t *table) probe(p config.Probe) {
 		// Each instance names its own Lease, and clears those of departed ones.
 		t.add(Routine, "get create update", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace, Limit: LimitedWrite})
 		t.add(Optional, "list delete", Need{Resource: kube.Leases, Namespace: p.LeaseRenewal.Namespace, Limit: LimitedWrite})
-		if inquires {
+		if diagnoses {
 			t.watchRenewals()
 		}
 	case p.Webhooks != nil:

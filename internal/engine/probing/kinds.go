@@ -46,16 +46,16 @@ func newProbe(t *targets.Target, i int, mode Mode, samplers *diagnose.Samplers) 
 		return probe.NodeLeases(conn, *spec.NodeLeases, leases), 2 * spec.Timeout
 	case spec.ControllerLease != nil:
 		own := probe.ControllerLease(conn, *spec.ControllerLease, leases)
-		if !inquires(t) && !policy.RestartsOn(t.Spec, spec) {
+		if !diagnoses(t) && !policy.RestartsOn(t.Spec, spec) {
 			return own, spec.Timeout
 		}
 		alone := !slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.LeaseRenewal != nil })
-		return diagnose.Controller(own, samplers.For(conn, spec.Timeout), *spec.ControllerLease, alone, further), 4*spec.Timeout + diagnose.LongestInquiry
+		return diagnose.Controller(own, samplers.For(conn, spec.Timeout), *spec.ControllerLease, alone, further), 4*spec.Timeout + diagnose.LongestDiagnosis
 	case spec.LeaseRenewal != nil:
 		own := probe.LeaseRenewal(conn, *spec.LeaseRenewal, probe.RenewalOptions{
 			Lease: leasesweep.LeaseName(mode.Instance), LeaseDuration: leasesweep.LeaseDuration(spec, time.Now()), DryRun: mode.DryRun, ReadTimeout: spec.Timeout,
 		})
-		if inquires(t) {
+		if diagnoses(t) {
 			own = diagnose.Renewals(own, samplers.For(conn, spec.Timeout), further)
 		}
 		return own, webhookDeadline
@@ -74,11 +74,11 @@ func newProbe(t *targets.Target, i int, mode Mode, samplers *diagnose.Samplers) 
 	return probe.Tunnel(conn, *spec.Tunnel), spec.Timeout
 }
 
-// inquires reports whether a target's probes may look further than their own requests. A fleet cannot afford it.
-func inquires(t *targets.Target) bool { return t.Spec.Discover == nil }
+// diagnoses reports whether a target's probes may look further than their own requests. A fleet cannot afford it.
+func diagnoses(t *targets.Target) bool { return t.Spec.Discover == nil }
 
 func apiServer(t *targets.Target, conn *kube.Connection, mode Mode) probe.Probe {
-	if inquires(t) {
+	if diagnoses(t) {
 		return diagnose.APIServer(conn, mode.OneRound)
 	}
 	return probe.APIServer(conn)

@@ -74,7 +74,7 @@ type probeState struct {
 // NewSet returns a Set that has not looked yet. It calls changed after each result.
 func NewSet(t *targets.Target, mode Mode, changed func()) *Set {
 	s := &Set{changed: changed, oneRound: mode.OneRound}
-	if t.Internal != nil && inquires(t) {
+	if t.Internal != nil && diagnoses(t) {
 		s.internalReadyz = diagnose.Path(t.Internal)
 	} else if t.Internal != nil {
 		s.internalReadyz = probe.APIServer(t.Internal)

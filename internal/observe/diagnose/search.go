@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// LongestInquiry is how much longer than its reads [Controller] can take.
-	LongestInquiry = policy.LongestSearch + policy.SampleInterval + policy.RenewalTimeout + 2*admissionPatience
+	// LongestDiagnosis is how much longer than its reads [Controller] can take.
+	LongestDiagnosis = policy.LongestSearch + policy.SampleInterval + policy.RenewalTimeout + 2*admissionPatience
 	// countInterval is the time between two reads of the counters, after the first two.
 	countInterval = 2 * policy.SampleInterval
 	// finalCountAfter is how long a search must last for its counters to be out of date when it ends. By then they may be

@@ -40,7 +40,7 @@ func (t *Target) Diagnose(clusterFlags ...string) {
 	t.Findings = findings.Diagnose(in)
 }
 
-// fault describes an active bypass.
+// faultOfBypass describes an active bypass.
 func faultOfBypass(b model.Bypass) evidence.Fault {
 	f := evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Bypass, Name: b.Webhook}, Reason: "Bypassed", Degraded: true, Since: b.Since,
