@@ -49,7 +49,10 @@ func TestAPanicInARacingRequestMakesItsProbeUnknown(t *testing.T) {
 func TestProbesStartGoroutinesOnlyThroughLoopGroup(t *testing.T) {
 	// Each of these runs under a loop.Guard of its own, or is no start of a goroutine.
 	exempt := map[string]bool{"kube/share.go": true, "kube/transport.go": true, "probing/schedule.go": true}
-	for _, dir := range []string{".", "../../../probe", "../../kube", "../../observe/*"} {
+	for _, dir := range []string{
+		".", "../../../probe", "../../kube",
+		"../../observe/admission", "../../observe/diagnose", "../../observe/gardener", "../../observe/nodelist", "../../observe/running",
+	} {
 		files, _ := filepath.Glob(dir + "/*.go")
 		if len(files) == 0 {
 			t.Fatalf("%s has no source files", dir)
