@@ -136,6 +136,9 @@ func TestRecipes(t *testing.T) {
 		endpoint.Set(controlplane.Refuse)
 		r.CutOff()
 		harness.Eventually(t, recipeFieldsAre(t, c, true, paused))
+		// No node turns NotReady in a blip, so the outage must outlast one.
+		d.WaitProbe(target, "kubelets", "Unknown")
+		harness.Consistently(t, coreQuiet, recipeFieldsAre(t, c, true, paused))
 		r.setReady(r.Names, corev1.ConditionUnknown, time.Now())
 		endpoint.Set(controlplane.Pass)
 		r.Reconnect(r.Names[:10]...)

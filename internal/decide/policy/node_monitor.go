@@ -183,6 +183,7 @@ func (m *NodeMonitor) report(v NodeVerdict) NodeStep {
 }
 
 func (m *NodeMonitor) takeLeases(list *LeaseList) {
+	m.noteBlindness(list.Received)
 	m.leases.Excuse(list.ExcusedBefore)
 	if m.storage.excuses(list) {
 		m.leases.Excuse(list.Received)
@@ -211,11 +212,16 @@ func (m *NodeMonitor) allRenewing(lookAt time.Time) NodeVerdict {
 	}
 }
 
-func (m *NodeMonitor) leasesUnread(list *LeaseList, jitter float64, now time.Time) NodeVerdict {
-	m.leases.Miss(list.Sent, list.Failure.OnlyUs)
-	if now.Sub(m.leases.BlindSince()) >= m.quorum.GracePeriod/4 {
+// noteBlindness makes a release wait for the nodes to be Ready, once the Leases have gone unread for long enough.
+func (m *NodeMonitor) noteBlindness(now time.Time) {
+	if since := m.leases.BlindSince(); !since.IsZero() && now.Sub(since) >= m.quorum.GracePeriod/4 {
 		m.quorum.unsettle(now)
 	}
+}
+
+func (m *NodeMonitor) leasesUnread(list *LeaseList, jitter float64, now time.Time) NodeVerdict {
+	m.leases.Miss(list.Sent, list.Failure.OnlyUs)
+	m.noteBlindness(now)
 	v := NodeVerdict{Judgement: Judgement{State: model.Unknown, Cause: LeasesUnread}}
 	if list.Failure.Transient {
 		v.Next = m.leases.RetryAt(now, list.Failure.Throttled, jitter)
