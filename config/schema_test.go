@@ -19,7 +19,7 @@ import (
 
 const (
 	schemaFile = "../deploy/config.schema.json"
-	manualFile = "../docs/configuration.md"
+	manualFile = "../docs/reference/configuration.md"
 )
 
 var update = flag.Bool("update", false, "rewrite "+schemaFile)

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-var reasonPages = []string{"../docs/troubleshooting.md", "../docs/paths.md"}
+var reasonPages = []string{"../docs/troubleshooting.md", "../docs/reference/reason-codes.md"}
 
 func readAll(t *testing.T, patterns ...string) (all []byte) {
 	t.Helper()

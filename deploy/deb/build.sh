@@ -33,7 +33,7 @@ put 644 deploy/systemd/rbac.yaml usr/share/blackwatch/rbac.yaml
 for roles in deploy/rbac/*.yaml; do
 	put 644 "$roles" "usr/share/blackwatch/rbac/${roles##*/}"
 done
-put 644 docs/systemd.md usr/share/doc/blackwatch/systemd.md
+put 644 docs/guides/hosts.md usr/share/doc/blackwatch/hosts.md
 put 644 LICENSE usr/share/doc/blackwatch/copyright
 for script in postinst prerm postrm; do
 	put 755 "deploy/deb/$script" "DEBIAN/$script"

@@ -1,4 +1,4 @@
-# Blackwatch's config, as in docs/configuration.md. The chart adds apiVersion, kind, `management: {}` and
+# Blackwatch's config, as in docs/reference/configuration.md. The chart adds apiVersion, kind, `management: {}` and
 # leaderElection, and derives the RBAC from it. The default watches this cluster, and keeps nodes
 # whose kubelets are cut off Ready.
 config:
@@ -47,7 +47,7 @@ rbac:
   - {apiGroups: [coordination.k8s.io], resources: [leases]}
   # The resource of each kind whose plural is irregular, such as {Endpoints: endpoints}.
   plurals: {}
-  # More rules for the ClusterRole. Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/kubernetes.md.
+  # More rules for the ClusterRole. Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/guides/managed-cluster.md.
   extraRules: []
 
 podDisruptionBudget:

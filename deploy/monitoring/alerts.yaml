@@ -1,4 +1,4 @@
-# Prometheus alert rules for Blackwatch. docs/monitoring.md says what to do about each.
+# Prometheus alert rules for Blackwatch. docs/guides/monitoring.md says what to do about each.
 groups:
 # The daemon's `notify` pushes this group's alerts by itself.
 - name: blackwatch

@@ -1,6 +1,6 @@
 package model
 
-// The reason codes of the paths into and out of the apiserver, which docs/paths.md explains.
+// The reason codes of the paths into and out of the apiserver, which docs/reference/reason-codes.md explains.
 const (
 	// tunnel, with request: logs
 	ReasonKubeletsAnswer            = "KubeletsAnswer"

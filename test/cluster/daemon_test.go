@@ -68,11 +68,11 @@ func withPackage(t *testing.T, host *cluster.Node) *daemon {
 	return &daemon{t: t, node: host, address: defaultAddress, target: packagedTarget}
 }
 
-// installInDryRun follows docs/systemd.md on a control-plane host, as far as its dry run.
+// installInDryRun follows docs/guides/hosts.md on a control-plane host, as far as its dry run.
 func installInDryRun(t *testing.T, host *cluster.Node) *daemon {
 	t.Helper()
 	d := withPackage(t, host)
-	d.node.Run("cd /tmp\n" + codeBlock(t, "docs/systemd.md", "sh", "apt install"))
+	d.node.Run("cd /tmp\n" + codeBlock(t, "docs/guides/hosts.md", "sh", "apt install"))
 	return d
 }
 
@@ -84,7 +84,7 @@ func holdOnly(config string) string {
 	return regexp.MustCompile(`(?m)^  nodeKeepAlive:.*\n(    .*\n)*`).ReplaceAllString(config, "")
 }
 
-// install follows docs/systemd.md to its end on a control-plane host.
+// install follows docs/guides/hosts.md to its end on a control-plane host.
 func install(t *testing.T, host *cluster.Node, edits ...edit) *daemon {
 	t.Helper()
 	d := installInDryRun(t, host)
@@ -97,7 +97,7 @@ func install(t *testing.T, host *cluster.Node, edits ...edit) *daemon {
 
 func (d *daemon) leaveDryRun() {
 	d.t.Helper()
-	d.node.Run(codeBlock(d.t, "docs/systemd.md", "sh", "/etc/default/blackwatch"))
+	d.node.Run(codeBlock(d.t, "docs/guides/hosts.md", "sh", "/etc/default/blackwatch"))
 	d.waitAllUp()
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
-// followFirstHour runs the commands of docs/first-hour.md on the control-plane node of a cluster with three workers.
+// followFirstHour runs the commands of docs/getting-started.md on the control-plane node of a cluster with three workers.
 func followFirstHour(t *testing.T, c *cluster.Cluster) *daemon {
 	t.Helper()
 	d := withPackage(t, c.ControlPlane)
@@ -23,7 +23,7 @@ func followFirstHour(t *testing.T, c *cluster.Cluster) *daemon {
 		{"dry run"},
 		nil,
 	}
-	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, harness.RepoPath(t, "docs/first-hour.md")), -1)
+	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, harness.RepoPath(t, "docs/getting-started.md")), -1)
 	if len(steps) != len(wants) {
 		t.Fatalf("the page has %d steps, want %d", len(steps), len(wants))
 	}

@@ -15,8 +15,8 @@ func TestFirstConfigOfTheDocsKeepsPodsServing(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
 	config := codeBlock(t, "README.md", "yaml", "kind: Config")
-	if other := codeBlock(t, "docs/configuration.md", "yaml", "kind: Config"); other != config {
-		t.Errorf("docs/configuration.md begins with another config than the README:\n%s", other)
+	if other := codeBlock(t, "docs/reference/configuration.md", "yaml", "kind: Config"); other != config {
+		t.Errorf("docs/reference/configuration.md begins with another config than the README:\n%s", other)
 	}
 	w := startWeb(t)
 	cp := w.ControlPlane

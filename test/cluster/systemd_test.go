@@ -48,7 +48,7 @@ func TestReleaseLetsTheClusterDealWithDestroyedWorkers(t *testing.T) {
 	}
 	d.waitKept(2)
 
-	d.node.Run(codeBlock(t, "docs/systemd.md", "sh", "blackwatch release --config"))
+	d.node.Run(codeBlock(t, "docs/guides/hosts.md", "sh", "blackwatch release --config"))
 	c.Kubectl("wait", "node/w1", "node/w2", "--for=condition=Ready=Unknown", "--timeout="+harness.Patience.String())
 	d.waitProbe("kubelets", "Black")
 	harness.Must(t, noKeptTaint(t, c))

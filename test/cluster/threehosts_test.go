@@ -250,10 +250,10 @@ func (in *installation) refuseRenewals() {
 	in.waitCalm()
 }
 
-// release runs the command of docs/systemd.md on the first host alone, with another --for.
+// release runs the command of docs/guides/hosts.md on the first host alone, with another --for.
 func (in *installation) release(duration string) (output string) {
 	in.t.Helper()
-	command := codeBlock(in.t, "docs/systemd.md", "sh", "blackwatch release --config")
+	command := codeBlock(in.t, "docs/guides/hosts.md", "sh", "blackwatch release --config")
 	return in.ControlPlane.Run(strings.Replace(command, "--for 1h", "--for "+duration, 1))
 }
 

@@ -132,7 +132,7 @@ func TestChartKeepsAReceiversURLInASecret(t *testing.T) {
 	if volume := helmObjects[appsv1.Deployment](release, "Deployment")[0].Spec.Template.Spec.Volumes[0]; volume.Secret == nil || volume.Secret.SecretName != secrets[0].Name {
 		t.Errorf("the config's volume is %+v, want that Secret", volume)
 	}
-	// As docs/kubernetes.md checks it.
+	// As docs/guides/managed-cluster.md checks it.
 	for document := range strings.SplitSeq(release.text, "\n---\n") {
 		if strings.Contains(document, url) {
 			harness.MustRun(t, "validate", "--config", harness.File(t, "rendered.yaml", document))

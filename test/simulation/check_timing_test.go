@@ -11,7 +11,7 @@ import (
 // regainLease is the least that kube-controller-manager takes to lead again after it has lost its Lease.
 const regainLease = 15 * time.Second
 
-// The limits of promise 11, as "In time" in docs/guarantees.md states them.
+// The limits of promise 11, as "In time" in docs/concepts/guarantees.md states them.
 const (
 	// noticeReturn is how long the apiserver must be back from a blip before a hold is due.
 	noticeReturn = 3 * time.Second

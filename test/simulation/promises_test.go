@@ -19,7 +19,7 @@ type checker struct {
 	check func(*history, *audit)
 }
 
-// checkers has one for each promise in docs/guarantees.md, under its name, and then those of narrower rules.
+// checkers has one for each promise in docs/concepts/guarantees.md, under its name, and then those of narrower rules.
 var checkers = []checker{
 	{"UnknownNeverActs", checkUnknownNeverActs},
 	{"WeReleaseOnlyWhatWasHeld", checkReleases},

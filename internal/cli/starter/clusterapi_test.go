@@ -42,7 +42,8 @@ func TestClusterAPIHasOneRecipe(t *testing.T) {
 
 	var pagesWithIt []string
 	pages, _ := filepath.Glob("../../../docs/*.md")
-	for _, page := range append(pages, "../../../README.md") {
+	inFolders, _ := filepath.Glob("../../../docs/*/*.md")
+	for _, page := range slices.Concat(pages, inFolders, []string{"../../../README.md"}) {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
@@ -54,7 +55,7 @@ func TestClusterAPIHasOneRecipe(t *testing.T) {
 			}
 		}
 	}
-	if want := []string{"fleets.md", "kubernetes.md"}; !slices.Equal(pagesWithIt, want) {
+	if want := []string{"cluster-api.md", "managed-cluster.md"}; !slices.Equal(pagesWithIt, want) {
 		t.Errorf("the recipe is in %q, want %q", pagesWithIt, want)
 	}
 }

@@ -42,7 +42,7 @@ func TestSameAlertsAsTheRuleFileAndAllDocumented(t *testing.T) {
 	data, err := os.ReadFile(rulesFile)
 	must(t, err)
 	must(t, yaml.Unmarshal(data, &file))
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/guides/monitoring.md")
 	must(t, err)
 
 	var ours, theirs []string
