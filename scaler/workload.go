@@ -28,6 +28,7 @@ var errNoObject = errors.New("the reply is not an object")
 var replicasField = fieldPath{"spec", "replicas"}
 
 // Workload returns the Subject for an object with a /scale subresource, which is held at zero replicas.
+// A built-in kind is held by one patch. A custom resource takes two, the record first.
 func Workload(cluster *kube.Connection, spec config.Workload) Watcher {
 	return newWorkload(cluster, spec)
 }

@@ -38,6 +38,7 @@ type runner struct {
 	mode   runnerMode
 	task   *loop.Task
 	// installation names those who write as one: the instances that share a leader Lease, or else this one alone.
+	// With no state directory either it is new at each start, so the first release must challenge its predecessor.
 	installation string
 
 	probes      *probing.Set

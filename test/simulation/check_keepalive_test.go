@@ -9,7 +9,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
-// The checkers in this file are those of nodeKeepAlive. Their limits are the ones in docs/concepts/guarantees.md.
+// The checkers in this file are those of nodeKeepAlive. Their limits are those of promise 14, and of the list of checkers.
 const (
 	// longestDelay is how long after its death a node's Lease may still be renewed.
 	longestDelay = 25 * time.Second

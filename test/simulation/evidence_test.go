@@ -143,7 +143,7 @@ func (h *history) blinds(a answer) bool {
 }
 
 // shelfLife is how long an answer may be acted on: two rounds, or for healthy Leases until they could be silent.
-// The limits are those of NoWriteOnAnOldVerdict in docs/concepts/guarantees.md.
+// The limits are those that the list of checkers states for NoWriteOnAnOldVerdict.
 func (h *history) shelfLife(probe string, verdict verdicts) time.Duration {
 	// A look may be this overdue before its verdict is void. Silent Leases are also read this far apart.
 	const margin = 3 * time.Second

@@ -20,35 +20,78 @@ type checker struct {
 }
 
 // checkers has one for each promise in docs/concepts/guarantees.md, under its name, and then those of narrower rules.
+// The comment on each says what it requires of every history.
 var checkers = []checker{
+	// Each write, but for the end of a hold at its limit, follows an unbroken streak of the answers that call for it, with no
+	// contrary streak or blind spell since. Kubelets that were not cut off cause no hold after an outage of the apiserver.
 	{"UnknownNeverActs", checkUnknownNeverActs},
+	// Each raise is of a held workload, to its owner's last count. In the end every workload has that count, and no record.
 	{"WeReleaseOnlyWhatWasHeld", checkReleases},
+	// After every single write, the object alone says what to put back. A stopping daemon writes nothing.
 	{"ACrashLosesNothing", checkRecords},
+	// Every write that takes effect has a precondition, and leaves the owner's annotations alone.
 	{"NobodysEditIsLost", checkEdits},
+	// Restarts keep to the budget, and rollouts to the cooldown, across crashes and reloads. A deleted pod was selected, owned
+	// and crash-looping.
 	{"RestartsAreBounded", checkRestarts},
+	// Every write is an action, an Event, an access review, a dry run, or to a Lease of ours.
 	{"ProbesChangeNothing", checkProbes},
+	// Actions are logged with their cause. In a long outage each workload is held and each remedy applied, or the status and
+	// the log give a true reason why not.
 	{"EveryActionAndEveryRefusalIsExplained", checkExplanations},
+	// It is refused and reported, with no write and no change of any verdict or dependent.
 	{"ABadConfigChangesNothing", checkBadConfigs},
+	// A second target follows its own probe without delay, whatever happens to the first.
 	{"OneBadTargetNeverHarmsAnother", checkBystander},
+	// No write reaches a cluster, and each hold that is due is reported.
 	{"DryRunWritesNothing", checkDryRun},
+	// The first level is held within a grace period of the earliest last renewal. A blip of the apiserver does not stop that
+	// clock, and an outage starts it afresh.
 	{"AHoldIsInTime", checkHoldsInTime},
+	// Each Held, and each verdict in the status, follows from what the apiserver had answered.
 	{"WhatWeReportIsTrue", checkReports},
+	// No hold is made for nodes that were marked before they stopped. One that stands ends within half a grace period and 10 s
+	// of their signing requests.
 	{"AHoldNeedsAnOutage", checkHoldsNeedAnOutage},
+	// No node is marked NotReady while it answers, or is part of an outage in which none can be told dead. Each renewal follows
+	// an answer by 25 s at most, or is made on Black. None comes over 25 s after the death of a node that had answered in its
+	// silence, or that is off while a renewing node answers.
 	{"ANodeThatLivesStaysReady", checkNodesStayReady},
+	// No target is called protected in a dry run, in a maintenance window, long out of reach, or with a dependent that is
+	// ignored. One that is called protected in a long outage has its workloads held.
 	{"BlackwatchSaysWhetherItWouldProtect", checkProtection},
 
+	// The answers behind a write are no older than two intervals (one for endpoints) and two timeouts, plus 3 s. Fresh node
+	// Leases serve for the threshold, and a silent controller's for one interval, two timeouts and 3 s, plus the 15 s of the
+	// search for its cause.
 	{"NoWriteOnAnOldVerdict", checkFreshness},
+	// An instance writes to dependents, and says that it leads, only within renewDeadline of its last renewal. That holds for
+	// each attempt of a write that is sent again. Any may end a hold that is 10 s past its limit.
 	{"OnlyTheLeaderWrites", checkTerms},
+	// No hold, restart, mark or bypass is sent while a window is open.
 	{"NothingNewInMaintenance", checkMaintenance},
+	// Holds and releases go only to an active shoot, and a record is dropped only when gardenlet takes over.
 	{"ASleepingShootIsLeftAlone", checkLifecycle},
+	// A mark or bypass comes only on Black. It goes only on a recovery, at maxDuration, by hand, or on leaving the config.
 	{"RemediesFollowTheirCause", checkRemedies},
+	// A controller is restarted only if it had stopped asking to renew its Lease, and never because a webhook refuses it.
 	{"OnlyAWedgedControllerIsRestarted", checkOnlyWedgedRestarts},
+	// One that has stopped asking is restarted, unless refusals or failed requests leave a doubt.
 	{"AWedgedControllerIsRestarted", checkWedgedRestartComes},
+	// A hold ends within 1 s of its maxHold, whatever its delay and its verdict. It is checked for one instance whose writes work.
 	{"MaxHoldHolds", checkMaxHold},
+	// After 30 s of refusals, attempts are at least 5 s apart.
 	{"RefusedWritesBackOff", checkBackOff},
+	// A `release` that reports no error has put back all that it covers, and has recorded its --for.
 	{"ReleaseDoesWhatItSays", checkReleaseCommand},
+	// A Lease is renewed only if its kubelet has missed a renewal, and at most three times in a grace period by all instances
+	// together. None is renewed in a dry run, past maxDuration, from 10 s into a release, for the first time in maintenance, or
+	// for a node that is being removed or has been NotReady for two grace periods.
 	{"KeepAliveWritesOnlyWhatItMust", checkKeepAliveWrites},
+	// A node has our taint 10 s after a renewal, and has lost it 20 s after its kubelet is back. In the end none is left.
 	{"AKeptNodeIsTainted", checkTaints},
+	// The fallback is held only after a renewal has failed or hung, or if none could be sent until a node had run out of time
+	// and half were behind. In an outage it is then held in time, as by promise 11.
 	{"TheFallbackComesOnlyIfRenewingFails", checkFallback},
 }
 

@@ -6,7 +6,22 @@
 // a later renewal, so silence is found late rather than early.
 //
 // An apiserver that is away silences every holder. So a Lease is Silent only if it was seen overdue on a working
-// apiserver, and its holder then had time to retry.
+// apiserver, and its holder then had time to retry. With a grace period of 40 s, and kubelets that renew every 10 s and
+// are all cut off at once, the Lease that completes the quorum ages like this:
+//
+//	0 s     last renewal
+//	15 s    overdue
+//	20 s    late: a read that finds this also lists the nodes
+//	22.7 s  a read shows that the apiserver works; a kubelet's longest back-off, 7 s, follows
+//	30 s    a read shows no renewal: Silent, and the hold is written
+//	34 s    the oldest Lease, 6 s older, reaches the grace period
+//
+// Kubelets that renew further apart would leave no time, so [Deadline] can bring the threshold forward.
+//
+// The package predicts kube-controller-manager, so it counts time as that does. After a blip of the apiserver, holders get
+// their time to retry, but not past the deadline. After a longer absence the threshold starts afresh.
+//
+// Reads must be consistent, since a cached list looks expired while etcd is down.
 package leaseage
 
 import (

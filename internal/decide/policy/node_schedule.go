@@ -8,6 +8,9 @@ import (
 )
 
 // This file says when a NodeMonitor reads what. No read may make a hold late, and a healthy cluster must cost little.
+//
+// Leases are polled by deadline: one list gives the last moment at which an outage can still be found in time. They are not
+// watched, since Gardener's token cannot watch, and a dead watch would look like an outage anyway.
 
 const (
 	// calmListLife is how long a list of nodes serves while nothing changes.

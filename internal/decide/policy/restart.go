@@ -63,6 +63,10 @@ func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt model.Doubt) {
 }
 
 // settles reports whether the candidate's own process shows what the apiserver could not.
+//
+// A silent controller is restarted only if no other cause is found (sharedCause), its process has had its Startup time, and
+// it is seen to be wedged in one of three ways: it has stopped asking for its Lease, which leaves no doubt (see
+// [ControllerSilence]); it has outlived its Lease; or it hangs on its health port.
 func (c RestartFacts) settles(doubt model.Doubt) bool {
 	// A few controllers run on when they lose their Lease, so outliving it does not outweigh a refusal that we saw.
 	return doubt.Why == "" || c.SeenToHang || doubt.OnlyOtherAPIServers && c.outlivedItsLease(doubt)

@@ -5,7 +5,7 @@
 //	node_monitor.go  what to read of the nodes and when, and whether the silent ones are an outage
 //	verdict.go  which results count while the internal path fails, and how many make a verdict
 //	intent.go   what is wanted of each dependent, and what bars it
-//	hold.go, restart.go, bypass.go, zombies.go  the write that this calls for, given how the subject stands
+//	hold.go, restart.go, keepalive.go, bypass.go, zombies.go  the write that this calls for, given how the subject stands
 //	sweep.go    what becomes of changes that the config does not claim, or that `release` asks back
 package policy
 
