@@ -91,7 +91,7 @@ func (d Dependent) IsFallback() bool {
 	if d.Workload != nil {
 		subject = d.Workload.Name
 	}
-	return d.ScaleDown != nil && (d.ScaleDown.RacesGracePeriod || strings.Contains(path.Base(subject), "kube-controller-manager"))
+	return d.ScaleDown != nil && (d.ScaleDown.RacesGracePeriod || strings.Contains(path.Base(subject), ControllerManager))
 }
 
 // ScaleUp says when a dependent is released. Lower levels go first.

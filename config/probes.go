@@ -131,7 +131,7 @@ type ControllerLeaseProbe struct {
 	StaleAfter time.Duration `yaml:"staleAfter,omitempty"`
 }
 
-// The controllers whose work a [PendingWorkProbe] knows.
+// The control plane's controllers, by the names of their programs and leader Leases. A [PendingWorkProbe] knows their work.
 const (
 	Scheduler         = "kube-scheduler"
 	ControllerManager = "kube-controller-manager"

@@ -162,7 +162,7 @@ func (t translator) resourceInfos(infos []prober.DependentResourceInfo, probe st
 // upstreamScaleDown adds what dependency-watchdog's formats cannot say: its holds have no limit, and the workload that
 // turns nodes NotReady is known by its name.
 func upstreamScaleDown(workload string, level int, delay time.Duration) *ScaleDown {
-	return &ScaleDown{Level: level, Delay: delay, MaxHold: Never, RacesGracePeriod: workload == "kube-controller-manager"}
+	return &ScaleDown{Level: level, Delay: delay, MaxHold: Never, RacesGracePeriod: workload == ControllerManager}
 }
 
 func workloadOf(ref autoscalingv1.CrossVersionObjectReference) *Workload {

@@ -16,8 +16,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
-const controllerManager = "kube-controller-manager"
-
 // LeaderLease returns the Lease that a held dependent renews. That is one that a probe watches, if it has its name or its
 // silence has the same subject restarted. A host's kube-controller-manager is known to have one without a probe.
 func LeaderLease(d config.Dependent, t config.Target) *config.ControllerLeaseProbe {
@@ -35,8 +33,8 @@ func LeaderLease(d config.Dependent, t config.Target) *config.ControllerLeasePro
 			return p.ControllerLease
 		}
 	}
-	if d.OnHost() && strings.Contains(name, controllerManager) && t.Internal != nil {
-		return &config.ControllerLeaseProbe{Namespace: metav1.NamespaceSystem, Name: controllerManager}
+	if d.OnHost() && strings.Contains(name, config.ControllerManager) && t.Internal != nil {
+		return &config.ControllerLeaseProbe{Namespace: metav1.NamespaceSystem, Name: config.ControllerManager}
 	}
 	return nil
 }

@@ -282,7 +282,7 @@ func (t *table) pendingWork(spec config.PendingWorkProbe) {
 
 // watchRenewals adds what tells one silent controller from a cause that silences them all.
 func (t *table) watchRenewals() {
-	for _, leader := range []string{"kube-controller-manager", "kube-scheduler"} {
+	for _, leader := range []string{config.ControllerManager, config.Scheduler} {
 		t.add(Optional, "get", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem, Name: leader})
 	}
 	t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: metav1.NamespaceSystem})

@@ -26,8 +26,8 @@ import (
 const (
 	lookTimeout       = time.Minute
 	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
-	controllerManager = "kube-controller-manager"
-	scheduler         = "kube-scheduler"
+	controllerManager = config.ControllerManager
+	scheduler         = config.Scheduler
 )
 
 // Facts is what a first config depends on.

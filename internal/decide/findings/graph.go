@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
@@ -85,9 +86,9 @@ var graph = []dependency{
 }
 
 const (
-	controllerManager = "kube-controller-manager"
-	scheduler         = "kube-scheduler"
-	cloudController   = "cloud-controller-manager"
+	controllerManager = config.ControllerManager
+	scheduler         = config.Scheduler
+	cloudController   = config.CloudController
 	tunnelAgent       = "konnectivity-agent"
 )
 

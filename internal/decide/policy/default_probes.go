@@ -71,19 +71,19 @@ func Tolerates(p config.Probe, c Circumstances) bool {
 }
 
 const (
-	// LongestSurvey is how long a survey may take, and the longest that its cost puts off the next.
-	LongestSurvey = time.Minute
-	// surveyPace keeps a survey busy for a tenth of the time at most.
-	surveyPace = 10
+	// LongestScan is how long a scan may take, and the longest that its cost puts off the next.
+	LongestScan = time.Minute
+	// scanPace keeps a scan busy for a tenth of the time at most.
+	scanPace = 10
 )
 
-// IsSurvey reports whether a probe is a survey: a default one that lists what a large cluster has thousands of.
-func IsSurvey(p config.Probe) bool {
+// IsScan reports whether a probe is a scan: a default one that lists what a large cluster has thousands of.
+func IsScan(p config.Probe) bool {
 	return p.Default && (p.Nodes != nil || p.Workloads != nil || p.PendingWork != nil || p.Webhooks != nil)
 }
 
-// SurveyInterval returns the time from the start of a survey to the next. It grows with the size of the cluster and the
+// ScanInterval returns the time from the start of a scan to the next. It grows with the size of the cluster and the
 // load on its apiserver, so that the probes which act, and their writes, never wait for one that only reports.
-func SurveyInterval(p config.Probe, took time.Duration) time.Duration {
-	return max(p.Interval, min(surveyPace*took, took+LongestSurvey))
+func ScanInterval(p config.Probe, took time.Duration) time.Duration {
+	return max(p.Interval, min(scanPace*took, took+LongestScan))
 }

@@ -34,12 +34,12 @@ func TestWhenABlackDefaultProbePages(t *testing.T) {
 	}
 }
 
-func TestASurveySlowsDownAsItCostsMore(t *testing.T) {
+func TestAScanSlowsDownAsItCostsMore(t *testing.T) {
 	p := config.Probe{Timing: config.Timing{Interval: 10 * time.Second}}
 	for took, want := range map[time.Duration]time.Duration{
 		20 * time.Millisecond: 10 * time.Second, 3 * time.Second: 30 * time.Second, 20 * time.Second: 80 * time.Second,
 	} {
-		if got := SurveyInterval(p, took); got != want {
+		if got := ScanInterval(p, took); got != want {
 			t.Errorf("after a look of %s the next begins at %s, want %s", took, got, want)
 		}
 	}

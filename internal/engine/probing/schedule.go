@@ -77,8 +77,8 @@ func (s *Set) next(p *probeState, cron schedule.Schedule, began time.Time) time.
 		return cron.Next(time.Now())
 	case p.spec.Default && p.latest.Reason == model.ReasonNotPermitted:
 		return began.Add(max(p.spec.Interval, grantRetry))
-	case policy.IsSurvey(*p.spec) && !p.inStreak():
-		return began.Add(policy.SurveyInterval(*p.spec, min(p.took, p.tookBefore))) // one slow look says little of the cluster
+	case policy.IsScan(*p.spec) && !p.inStreak():
+		return began.Add(policy.ScanInterval(*p.spec, min(p.took, p.tookBefore))) // one slow look says little of the cluster
 	case byDeadline && asked.IsZero():
 		return began.Add(min(p.spec.Interval, refusedRetry))
 	case p.needsJitter && p.latest.State.Working():

@@ -93,8 +93,8 @@ func NewSet(t *targets.Target, mode Mode, changed func()) *Set {
 		p.Probe, p.deadline = newProbe(t, i, mode, &samplers)
 		if !mode.OneRound {
 			p.streak = policy.StreakOf(*spec)
-			if policy.IsSurvey(*spec) {
-				p.deadline = max(p.deadline, policy.LongestSurvey)
+			if policy.IsScan(*spec) {
+				p.deadline = max(p.deadline, policy.LongestScan)
 			}
 		}
 		p.verdict = verdict.Verdict{Name: spec.Name, Kind: spec.Kind(), Since: time.Now(), Result: probe.Result{Reason: model.ReasonNotProbedYet, Message: "not probed yet"}}

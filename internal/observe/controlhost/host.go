@@ -26,8 +26,8 @@ import (
 // The components, by the names of their static pods.
 const (
 	APIServer         = "kube-apiserver"
-	ControllerManager = "kube-controller-manager"
-	Scheduler         = "kube-scheduler"
+	ControllerManager = config.ControllerManager
+	Scheduler         = config.Scheduler
 	etcd              = "etcd"
 	kubelet           = "kubelet"
 	k3s               = "k3s"

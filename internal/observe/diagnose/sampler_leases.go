@@ -12,13 +12,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 )
 
 const (
-	controllerManager, scheduler = "kube-controller-manager", "kube-scheduler"
+	controllerManager, scheduler = config.ControllerManager, config.Scheduler
 	identityLabel                = policy.IdentityLabel
 )
 
