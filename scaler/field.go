@@ -28,7 +28,7 @@ func Annotation(cluster *kube.Connection, spec config.Annotation) Subject {
 
 func newAnnotation(conn *kube.Connection, objects config.Objects, key string, value json.RawMessage) *fieldSubject {
 	return &fieldSubject{
-		cluster: conn.Racing(), objects: objects, what: "annotation " + key,
+		cluster: conn, objects: objects, what: "annotation " + key,
 		field: annotationField(key), value: value, ledger: marks.AnnotationHolds, key: key,
 	}
 }
@@ -38,7 +38,7 @@ func Field(cluster *kube.Connection, spec config.Field) Subject { return newFiel
 
 func newField(conn *kube.Connection, spec config.Field) *fieldSubject {
 	return &fieldSubject{
-		cluster: conn.Racing(), objects: spec.Object, what: "field " + spec.Path,
+		cluster: conn, objects: spec.Object, what: "field " + spec.Path,
 		field: spec.Keys(), value: json.RawMessage(spec.Value), ledger: marks.FieldHolds, key: spec.Path,
 	}
 }
@@ -100,7 +100,7 @@ func (s *fieldSubject) Look(ctx context.Context, priority Priority) ([]Object, e
 	if o.Name == "" && o.Selector == "" && !o.All {
 		return nil, errors.New("refusing to change every object of a kind: give a name or a selector, or say all")
 	}
-	conn := s.cluster.UrgentAt(priority)
+	conn := s.cluster.Racing().UrgentAt(priority)
 	resource, err := conn.Resource(ctx, o.APIVersion, o.Kind)
 	if errors.Is(err, kube.ErrNoSuchKind) {
 		return nil, nil

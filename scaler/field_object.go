@@ -6,16 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
@@ -62,7 +58,7 @@ type fieldObject struct {
 }
 
 func (o *fieldObject) prepareWrite(priority Priority, confirm func(context.Context) error) {
-	o.conn, o.confirm = o.cluster.UrgentAt(priority), confirm
+	o.conn, o.confirm = o.cluster.Racing().UrgentAt(priority), confirm
 }
 
 func (s *fieldSubject) read(conn *kube.Connection, resource kube.Resource, meta *metav1.ObjectMeta, raw json.RawMessage) *fieldObject {
@@ -131,23 +127,39 @@ func (r fieldRecord) heldValue() json.RawMessage {
 func (o *fieldObject) Facts() Facts { return o.facts }
 
 func (o *fieldObject) Hold(ctx context.Context, hold Hold) error {
+	edit, err := o.holdEdit(hold)
+	if err != nil {
+		return err
+	}
+	return edit.write(ctx)
+}
+
+func (o *fieldObject) Release(ctx context.Context, override *Override) error {
+	return o.releaseEdit(override).write(ctx)
+}
+
+func (o *fieldObject) Forget(ctx context.Context) error { return o.forgetEdit().write(ctx) }
+
+func (o *fieldObject) holdEdit(hold Hold) (fieldEdit, error) {
 	if o.facts.Held() {
 		record := o.records[o.key]
 		record.Hold, record.Override, record.Applied = &hold, nil, cmp.Or(record.Applied, o.applied)
-		return o.replaceRecord(ctx, record)
+		return o.recordEdit(record), nil
 	}
 	notKept := fmt.Errorf("%s does not keep %s in its %s: that is its default, or admission changes it", o.name, o.value, o.what)
 	if o.latelyNotKept(o.path) {
-		return notKept
+		return fieldEdit{}, notKept
 	}
 	record := fieldRecord{Hold: &hold, Was: o.found.value, Made: o.madeParents(), Set: o.value, Owners: o.owners, Applied: o.applied}
-	written, err := o.write(ctx, record, o.field, o.value)
-	if err != nil || sameValue(o.field.find(&written.meta, written.raw).value, o.value) {
-		return err
+	checkKept := func(ctx context.Context, written wholeObject) error {
+		if sameValue(o.field.find(&written.meta, written.raw).value, o.value) {
+			return nil
+		}
+		// It is not held, so no release would put back what the write has replaced.
+		o.noteNotKept(o.path)
+		return errors.Join(notKept, o.putBack(ctx, record.Was))
 	}
-	// It is not held, so no release would put back what the write has replaced.
-	o.noteNotKept(o.path)
-	return errors.Join(notKept, o.putBack(ctx, record.Was))
+	return fieldEdit{object: o, record: record, field: o.field, value: o.value, afterwards: checkKept}, nil
 }
 
 // madeParents counts the parents of the field that are there only for a hold. Whichever of two siblings is released
@@ -180,88 +192,44 @@ func (o *fieldObject) putBack(ctx context.Context, was json.RawMessage) error {
 // notKeptPause is between two tries of a value that an object does not keep, since each changes it for a moment.
 const notKeptPause = 10 * time.Minute
 
-func (o *fieldObject) Release(ctx context.Context, override *Override) error {
+func (o *fieldObject) releaseEdit(override *Override) fieldEdit {
 	if !o.facts.Held() {
-		return o.replaceRecord(ctx, fieldRecord{Override: override})
+		return o.recordEdit(fieldRecord{Override: override})
 	}
-	record, field := o.records[o.key], o.field
-	if record.Was == nil {
+	held := o.records[o.key]
+	edit := fieldEdit{object: o, record: fieldRecord{Override: override}, field: o.field, value: held.Was}
+	if held.Was != nil {
+		edit.afterwards = o.handBackTo(held.Owners)
+	} else if held.Made > 0 {
 		// An empty parent can mean something, as Argo CD's syncPolicy.automated does.
-		field = field[:len(field)-min(max(record.Made, 0), o.found.soleParents)]
+		edit.field, edit.prunesParents = o.field[:len(o.field)-min(held.Made, o.found.soleParents)], true
 	}
-	written, err := o.write(ctx, fieldRecord{Override: override}, field, record.Was)
-	if err == nil && record.Was != nil {
-		handBack(ctx, o.conn.Confirming(o.confirm), o.path, written.meta, o.field, record.Owners)
-	}
-	return err
+	return edit
 }
 
-func (o *fieldObject) Forget(ctx context.Context) error {
+func (o *fieldObject) forgetEdit() fieldEdit {
 	if o.facts.Ignored && o.facts.Held() {
-		return o.replaceRecord(ctx, fieldRecord{Was: o.records[o.key].Was})
+		return o.recordEdit(fieldRecord{Was: o.records[o.key].Was})
 	}
-	return o.replaceRecord(ctx, fieldRecord{})
+	return o.recordEdit(fieldRecord{})
 }
 
-// replaceRecord leaves the field as it is. Of an unsealed record it replaces only the override.
-func (o *fieldObject) replaceRecord(ctx context.Context, record fieldRecord) error {
+// recordEdit leaves the field as it is. Of an unsealed record it replaces only the override.
+func (o *fieldObject) recordEdit(record fieldRecord) fieldEdit {
+	edit := fieldEdit{object: o, record: record}
 	if o.facts.Unsealed {
-		kept := o.records[o.key]
-		kept.Override = record.Override
-		record = kept
+		edit.record = o.records[o.key]
+		edit.record.Override = record.Override
 	}
-	written, err := o.write(ctx, record, nil, nil)
-	if err == nil && o.ownerWantsIt {
-		handBack(ctx, o.conn.Confirming(o.confirm), o.path, written.meta, o.field, nil)
+	if o.ownerWantsIt {
+		edit.afterwards = o.handBackTo(nil)
 	}
-	return err
+	return edit
 }
 
-// write replaces this dependent's record, and keeps the others. In the same patch it sets field, or removes it if value is nil.
-func (o *fieldObject) write(ctx context.Context, record fieldRecord, field fieldPath, value json.RawMessage) (written wholeObject, err error) {
-	records := map[string]fieldRecord{}
-	maps.Copy(records, o.records)
-	if records[o.key] = record; record.isEmpty() {
-		delete(records, o.key)
+func (o *fieldObject) handBackTo(owners []fieldOwner) func(context.Context, wholeObject) error {
+	return func(ctx context.Context, written wholeObject) error {
+		handBack(ctx, o.conn.Confirming(o.confirm), o.path, written.meta, o.field, owners)
+		return nil
 	}
-	// This write makes us the only manager of the ledger again. A new hold takes its field from them as well.
-	for key, kept := range records {
-		if kept.Hold != nil && (key != o.key || field == nil) {
-			kept.Echoes = sets.List(sets.New(kept.Echoes...).Insert(o.echoes...))
-			records[key] = kept
-		}
-	}
-	var ledger *string
-	if len(records) > 0 {
-		ledger = jsonText(&records)
-	}
-
-	patch := mergePatch{}
-	patch.setText(fieldPath{"metadata", "resourceVersion"}, &o.version)
-	patch.setText(annotationField(o.ledger), ledger)
-	if field != nil {
-		patch.set(field, value)
-	}
-	o.setSeal(patch, record, field != nil)
-	// Without strict validation, a field that the kind lacks would be dropped in silence.
-	written, err = patchObject(ctx, o.conn.Confirming(o.confirm), o.path, patch, url.Values{"fieldValidation": {metav1.FieldValidationStrict}})
-	if err != nil {
-		return written, fmt.Errorf("patch %s: %w", o.name, err)
-	}
-	return written, nil
-}
-
-// patchObject returns an ErrChanged too if the object has changed or gone.
-func patchObject[T any](ctx context.Context, conn *kube.Connection, path string, patch T, query url.Values) (written wholeObject, err error) {
-	request := kube.Patch(path, types.MergePatchType)
-	query.Set("fieldManager", fieldManager)
-	request.Query = query
-	reply, err := kube.Write(ctx, conn, request, patch)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return written, errors.Join(ErrChanged, err)
-	} else if err != nil {
-		return written, err
-	}
-	err = written.UnmarshalJSON(reply.Body)
-	return written, err
 }

@@ -3,6 +3,7 @@ package scaler
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -21,6 +22,12 @@ type fieldState struct {
 func (p fieldPath) inMetadata() bool { return len(p) == 3 && p[0] == "metadata" }
 
 func (p fieldPath) isLabel() bool { return p.inMetadata() && p[1] == "labels" }
+
+// overlaps reports whether the paths are the same, or one leads through the other.
+func (p fieldPath) overlaps(other fieldPath) bool {
+	shorter := min(len(p), len(other))
+	return slices.Equal(p[:shorter], other[:shorter])
+}
 
 // find needs raw, the object's JSON, unless the field is a label or an annotation.
 func (p fieldPath) find(meta *metav1.ObjectMeta, raw json.RawMessage) (found fieldState) {

@@ -38,11 +38,11 @@ func undo(ctx context.Context, subject Subject, holder string, override *Overrid
 		}
 		steps := undoSteps(objects, &calls, holder, override)
 		wasHeld = wasHeld || slices.ContainsFunc(steps, func(s objectStep) bool { return s.facts.Held() && s.Verb == policy.Release })
-		_, err = writeEach(steps, func(s objectStep) error {
+		_, err = tally(writeEach(steps, func(s objectStep) error {
 			ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 			defer cancel()
 			return carryOut(ctx, s.Object, s.Step, Hold{})
-		})
+		}))
 
 		challenging := slices.ContainsFunc(steps, func(s objectStep) bool { return s.Verb == policy.Challenge || s.AwaitsAnswers })
 		switch {

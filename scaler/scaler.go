@@ -116,14 +116,17 @@ type Options struct {
 // A Scaler holds and releases a set of dependents.
 //
 // Each dependent has a loop of its own, which waits only for lower levels that are moving the same way.
-// So one that hangs or fails never leaves the rest unprotected.
+// So one that hangs or fails never leaves the rest unprotected. Those that are due on the same objects at the same time
+// share each write; see [batch].
 type Scaler struct {
 	opts    Options
 	workers []*worker
 
 	mu sync.Mutex
-	// moved is closed and replaced whenever a worker settles or turns round.
+	// moved is closed and replaced whenever a worker settles, turns round, or is no longer to be expected in a batch.
 	moved chan struct{}
+	// gathering has the batches that a worker may still join.
+	gathering []*batch
 }
 
 // New returns a Scaler that keeps its dependents as they are until it is given intents.
@@ -163,6 +166,7 @@ func (s *Scaler) SetIntents(intents map[string]Intent) {
 			latest.Intent = intents[w.Name]
 			if differs {
 				latest.generation++
+				w.mayJoinBatch = true
 				s.setMoving(w, latest.Want)
 			}
 			return differs
@@ -196,9 +200,14 @@ func (s *Scaler) MayBeHeld(dependent string) bool {
 func (s *Scaler) setMoving(w *worker, direction Want) {
 	if w.moving != direction {
 		w.moving = direction
-		close(s.moved)
-		s.moved = make(chan struct{})
+		s.announceMove()
 	}
+}
+
+// announceMove wakes the workers that wait for others. The caller holds the mutex.
+func (s *Scaler) announceMove() {
+	close(s.moved)
+	s.moved = make(chan struct{})
 }
 
 // move is setMoving for a worker's own pass, which must not overwrite what a newer intent has set.
@@ -241,4 +250,11 @@ func (d Dependent) level(direction Want) int {
 		return d.Down.Level
 	}
 	return d.Up.Level
+}
+
+func (d Dependent) delay(direction Want) time.Duration {
+	if direction == Down {
+		return d.Down.Delay
+	}
+	return d.Up.Delay
 }

@@ -50,6 +50,8 @@ type worker struct {
 	// Guarded by the Scaler's mutex.
 	moving Want
 	status Status
+	// mayJoinBatch is set while it is on its way to a write, or to finding that it needs none.
+	mayJoinBatch bool
 
 	// holdMayHaveLanded is set from a hold that was sent, answered or not, until a look finds nothing to do.
 	holdMayHaveLanded atomic.Bool
@@ -103,6 +105,7 @@ func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Durat
 	w.beginPass(latest)
 	intent := latest.Intent
 	for conflicts := 0; ; {
+		w.scaler.expect(pass, w, true)
 		p, err := w.plan(pass, intent)
 		if pass.Err() != nil {
 			return 0, nil
@@ -157,6 +160,7 @@ func (w *worker) beginPass(latest intentState) {
 
 // endPass lets higher levels go on, unless a release has only just begun to fail.
 func (w *worker) endPass(pass context.Context, failure error) {
+	w.scaler.expect(pass, w, false)
 	w.failing = failure != nil
 	releaseKeepsItsPlace := w.failing && time.Since(w.releaseFailedAt) < min(releaseRetryWindow, w.Up.Timeout)
 	if !releaseKeepsItsPlace {
@@ -277,10 +281,7 @@ func (w *worker) settleAfter(pass context.Context, limit time.Duration) (stop fu
 }
 
 func (w *worker) waitForTurn(pass context.Context, p plan, intent Intent) {
-	direction, delay := p.next.Direction, w.Up.Delay
-	if direction == Down {
-		delay = w.Down.Delay
-	}
+	direction, delay := p.next.Direction, w.delay(p.next.Direction)
 	if direction == Down && delay > 0 {
 		w.amend(pass, p)
 	}

@@ -2,18 +2,14 @@ package scaler
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // write makes the planned writes, and waits for their effect as long as the level allows.
@@ -23,13 +19,13 @@ func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
 	}
 	began := time.Now()
 
-	var mayHaveLanded atomic.Bool
-	written, err := w.applyAll(pass, p, &mayHaveLanded)
+	r := &round{worker: w, pass: pass, priority: w.priority(p.next.Direction), due: p.due}
+	written, err := r.run(p.next.Direction)
 	if p.next.Verb.ChangesOnlyARecord() {
 		w.noteAmendment(p, began, err)
 		return written, err
 	}
-	if mayHaveLanded.Load() {
+	if r.mayHaveLanded.Load() {
 		w.unanswered = p.next
 	}
 	if err != nil {
@@ -83,49 +79,6 @@ func (w *worker) followUp(pass context.Context, step policy.Step, began time.Tim
 			w.tell(Event{Action: ActionRelease, Message: late.Error(), Err: late})
 		}
 	}
-}
-
-// applyAll takes one turn however many objects are due, so that a subject with thousands keeps no other target waiting.
-func (w *worker) applyAll(pass context.Context, p plan, mayHaveLanded *atomic.Bool) (written int, _ error) {
-	priority := w.priority(p.next.Direction)
-	inLine, cancel := context.WithTimeout(pass, writeTimeout)
-	defer cancel()
-	done := w.scaler.opts.Queue.Turn(inLine, priority)
-	defer done()
-	return writeEach(p.due, func(due objectStep) error { return w.apply(pass, due, priority, mayHaveLanded) })
-}
-
-// apply is called for several objects at once.
-func (w *worker) apply(pass context.Context, due objectStep, priority Priority, mayHaveLanded *atomic.Bool) error {
-	object, step := due.Object, due.Step
-	ctx, cancel := context.WithTimeout(pass, writeTimeout)
-	defer cancel()
-	opts := w.scaler.opts
-	if opts.BeforeRelease != nil && step.Direction == Up {
-		if err := opts.BeforeRelease(ctx, priority); err != nil {
-			return err
-		}
-	}
-	if err := w.confirmIntent(ctx); err != nil {
-		return err
-	}
-	if inCluster, ok := object.(clusterObject); ok {
-		inCluster.prepareWrite(priority, w.confirmIntent)
-	}
-	signature := opts.Signature
-	if opts.Onset != nil && step.Verb == policy.Hold {
-		signature.Onset = opts.Onset()
-	}
-	err := carryOut(ctx, object, step, signature)
-	// A hedge conflicts with the first attempt if that was made.
-	lostToAnotherWriter := errors.Is(err, ErrChanged) && !errors.Is(err, kube.ErrInDoubt)
-	if !admission.Unwritten(err) && !lostToAnotherWriter {
-		mayHaveLanded.Store(true)
-		if step.Verb == policy.Hold {
-			w.holdMayHaveLanded.Store(true)
-		}
-	}
-	return err
 }
 
 // confirmIntent fails unless the intent behind a pass still stands.

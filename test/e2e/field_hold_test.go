@@ -125,11 +125,15 @@ func TestTwoFieldsLeaveNoEmptyParentAndAValueMayBeText(t *testing.T) {
 	const dependent = `  - {field: {object: {apiVersion: field.example.com/v1, kind: Pair, namespace: $NS, name: it}, path: spec.auto.%s, value: %s},
      name: %[1]s, dependsOn: [load-balancer], scaleDown: {level: %[3]d}, scaleUp: {level: %[3]d}}
 `
-	d := r.start(coreTarget + "  dependents:\n" + fmt.Sprintf(dependent, "enabled", "false", 0) + fmt.Sprintf(dependent, "pausedUntil", `"true"`, 1))
-	r.blackOut(d)
-	harness.Eventually(t, fieldSpecs(t, r.Cluster, pairs, r.Namespace, map[string]string{"it": `{"auto":{"enabled":false,"pausedUntil":"true"},"size":1}`}, false))
-	r.restore(d)
-	harness.Eventually(t, fieldSpecs(t, r.Cluster, pairs, r.Namespace, map[string]string{"it": `{"size":1}`}, true))
+	// At one level the two are due at once, and each would find the other's field still there.
+	for secondLevel := range 2 {
+		d := r.start(coreTarget + "  dependents:\n" + fmt.Sprintf(dependent, "enabled", "false", 0) + fmt.Sprintf(dependent, "pausedUntil", `"true"`, secondLevel))
+		r.blackOut(d)
+		harness.Eventually(t, fieldSpecs(t, r.Cluster, pairs, r.Namespace, map[string]string{"it": `{"auto":{"enabled":false,"pausedUntil":"true"},"size":1}`}, false))
+		r.restore(d)
+		harness.Eventually(t, fieldSpecs(t, r.Cluster, pairs, r.Namespace, map[string]string{"it": `{"size":1}`}, true))
+		d.Stop()
+	}
 }
 
 func TestAnApplierIsNamedWhenItFightsAndOwnsItsFieldAfterwards(t *testing.T) {
