@@ -159,7 +159,7 @@ func (c *targetCheck) addTo(doc *report.Document) {
 		target.Probes = c.probes.Report()
 	}
 	if !c.NoConfig {
-		doc.Warnings = append(doc.Warnings, leaveOutRefused(&target, t.Spec)...)
+		doc.Warnings = append(doc.Warnings, target.LeaveOutRefused(t.Spec)...)
 	}
 	target.Bypasses = c.bypasses
 	target.Access = Invocation{}.access(t, t.Spec.Internal, c.management)

@@ -44,7 +44,7 @@ func (r *runner) disposeOfHold(ctx context.Context, claims inventory.Claims, d i
 	coverage := claims.Covers(ctx, d)
 	item := r.departedItem(claims)
 	item.Claimed, item.MayBeClaimed = coverage.Claimed, coverage.Unknown != nil
-	item.PastItsLimit = policy.Reached(takeoverTime(coverage.Hold), time.Now())
+	item.PastItsLimit = policy.Reached(policy.OrphanEnd(coverage.Hold), time.Now())
 	if d.OnHost != nil {
 		item.Complete = true // no discovered target can claim it
 	} else {

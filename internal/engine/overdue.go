@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
-	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
-	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
@@ -19,7 +17,7 @@ import (
 func EndOverdueHostHolds(ctx context.Context, h *host.Host, now time.Time) (ended []scaler.Subject, _ error) {
 	records, err := HostHolds(ctx, h)
 	for _, record := range records {
-		if !isOverdue(record.Facts, now) {
+		if !record.Facts.PastRecordedEnd(now) {
 			continue
 		}
 		wasHeld, endErr := endAtLimit(ctx, record, now)
@@ -39,7 +37,7 @@ func ReleaseOverdue(ctx context.Context, h *host.Host, now time.Time, tell func(
 		switch {
 		case record.Unread != nil:
 			errs = append(errs, errors.New(record.String()))
-		case !isOverdue(record.Facts, now):
+		case !record.Facts.PastRecordedEnd(now):
 		case record.Facts.RecordLost:
 			tell(fmt.Sprintf("%s: left alone, since its maxHold is lost with its record", record.Subject))
 		case h.HasDaemon():
@@ -55,17 +53,8 @@ func ReleaseOverdue(ctx context.Context, h *host.Host, now time.Time, tell func(
 	return errors.Join(errs...)
 }
 
-func isOverdue(f scaler.Facts, now time.Time) bool {
-	return f.Marked && f.Hold != nil && policy.Reached(policy.RecordedEnd(*f.Hold), now)
-}
-
-// endAtLimit leaves the override that maxHold does, or that of a `release` which was cut short.
 func endAtLimit(ctx context.Context, record HostRecord, now time.Time) (wasHeld bool, _ error) {
-	override := record.Facts.Override
-	if !override.Binds(now) {
-		override = &model.Override{By: model.ByMaxHold}
-	}
-	return scaler.Release(ctx, whileOverdue{record.Subject, now}, override)
+	return scaler.Release(ctx, whileOverdue{record.Subject, now}, record.Facts.OverrideAtLimit(now))
 }
 
 // whileOverdue hides a hold that a daemon has ended, renewed or prolonged since it was found to be overdue.
@@ -76,5 +65,5 @@ type whileOverdue struct {
 
 func (s whileOverdue) Look(ctx context.Context, priority scaler.Priority) ([]scaler.Object, error) {
 	objects, err := s.Subject.Look(ctx, priority)
-	return slices.DeleteFunc(objects, func(o scaler.Object) bool { return !isOverdue(o.Facts(), s.now) }), err
+	return slices.DeleteFunc(objects, func(o scaler.Object) bool { return !o.Facts().PastRecordedEnd(s.now) }), err
 }

@@ -92,7 +92,7 @@ func (r *runner) report(electionTrouble error, management *config.Connection) (_
 	t, in := r.gather(electionTrouble)
 	t.Protection = protection.Judge(in)
 	r.daemon.opts.Invocation.addCommands(&t, r.target, management)
-	warnings = leaveOutRefused(&t, r.target.Spec)
+	warnings = t.LeaveOutRefused(r.target.Spec)
 	t.Diagnose()
 	return t, warnings
 }

@@ -101,7 +101,7 @@ func (d *Daemon) searchForOrphans(ctx context.Context, scope sweepScope, claims 
 	unsettled := len(orphans) > 0 || hostErr != nil || clusterErr != nil
 	deadlines := []time.Time{everyKindAt}
 	for _, record := range slices.Concat(onHost, inClusters.Records) {
-		deadlines = append(deadlines, takeoverTime(record.Facts.Hold))
+		deadlines = append(deadlines, policy.OrphanEnd(record.Facts.Hold))
 	}
 	return pauseAfterSearch(began, time.Now(), unsettled, deadlines), orphans
 }
@@ -121,20 +121,12 @@ func pauseAfterSearch(began, now time.Time, unsettled bool, deadlines []time.Tim
 	return pause
 }
 
-// takeoverTime returns when a hold that no config covers ends. It is zero if there is no record, or no limit.
-func takeoverTime(hold *model.Hold) time.Time {
-	if hold == nil {
-		return time.Time{}
-	}
-	return policy.TakeoverTime(policy.RecordedEnd(*hold))
-}
-
 // endOrReport releases the orphans that are past their limit, and returns the rest.
 func (d *Daemon) endOrReport(ctx context.Context, records []inventory.Record) []report.Orphan {
 	orphans := make([]report.Orphan, len(records))
 	loop.Each(records, parallelReleases, func(i int, record inventory.Record) {
 		orphan := describeOrphan(record)
-		pastItsLimit := record.Held() && policy.Reached(takeoverTime(record.Facts.Hold), time.Now())
+		pastItsLimit := record.Held() && policy.Reached(policy.OrphanEnd(record.Facts.Hold), time.Now())
 		item := policy.Item{Complete: true, PastItsLimit: pastItsLimit, DryRun: d.opts.DryRun, Phase: record.Life.Phase, ShootIsGone: record.ShootIsGone}
 		if disposal, _ := policy.Sweep(item); disposal != policy.Undo {
 			orphans[i] = orphan

@@ -20,7 +20,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
-	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 const (
@@ -58,7 +57,7 @@ type bypass struct {
 	status   atomic.Pointer[[]model.Bypass]
 
 	outages   map[site]*policy.WebhookOutage
-	streaks   map[string]*streak
+	streaks   map[string]*policy.AnswerStreak
 	namesakes map[string]*namesakes
 }
 
@@ -66,7 +65,7 @@ func newBypass(opts Options) *bypass {
 	b := &bypass{
 		Options: opts, interval: intervalOf(opts.Spec), journal: &journal{notify: opts.Notify}, actor: loop.NewActor[bypassView](),
 		grants:  newOptionalGrants(opts.Cluster),
-		outages: map[site]*policy.WebhookOutage{}, streaks: map[string]*streak{}, namesakes: map[string]*namesakes{},
+		outages: map[site]*policy.WebhookOutage{}, streaks: map[string]*policy.AnswerStreak{}, namesakes: map[string]*namesakes{},
 	}
 	if opts.Spec.WebhookBypass != nil {
 		b.spec = *opts.Spec.WebhookBypass
@@ -74,7 +73,7 @@ func newBypass(opts Options) *bypass {
 	var status []model.Bypass
 	for _, name := range b.names() {
 		status = append(status, model.Bypass{Webhook: name})
-		b.streaks[name] = &streak{}
+		b.streaks[name] = &policy.AnswerStreak{}
 	}
 	b.status.Store(&status)
 	b.verdicts.Store(new([]verdict.Verdict))
@@ -99,9 +98,9 @@ func (b *bypass) observe(verdicts []verdict.Verdict, intent model.Intent) {
 	if len(b.names()) > 0 {
 		verdicts := slices.DeleteFunc(slices.Clone(verdicts), func(v verdict.Verdict) bool { return b.Spec.IsDefaultProbe(v.Name) })
 		b.verdicts.Store(&verdicts)
-		digest := []string{fmt.Sprint(blind(verdicts))}
+		digest := []string{fmt.Sprint(policy.AllUnknown(verdicts))}
 		for _, name := range b.names() {
-			digest = append(digest, witnessOf(verdicts, name))
+			digest = append(digest, policy.WitnessOf(verdicts, name))
 		}
 		view.digest, view.bar = strings.Join(digest, ","), intent.AnyBar()
 	}
@@ -116,10 +115,6 @@ func (b *bypass) report(now time.Time) []model.Bypass {
 		status[i].Expired = s.Active && !now.Before(s.Until)
 	}
 	return status
-}
-
-func blind(verdicts []verdict.Verdict) bool {
-	return !slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return v.State != probe.Unknown })
 }
 
 // A round is one look at all configurations.
@@ -209,7 +204,7 @@ func (b *bypass) step(ctx, current context.Context, view bypassView) (time.Durat
 	b.publish(r)
 
 	for _, name := range b.names() {
-		if _, open := b.openOutage(name); open || witnessOf(r.verdicts, name) != "" {
+		if _, open := b.openOutage(name); open || policy.WitnessOf(r.verdicts, name) != "" {
 			r.lookAgainBy(time.Now().Add(b.interval))
 		}
 	}
@@ -229,12 +224,12 @@ func (b *bypass) cannotLook(verdicts []verdict.Verdict, err error) {
 	for i, s := range status {
 		status[i].Message = err.Error()
 		if b.listed(s.Webhook) {
-			b.streaks[s.Webhook] = &streak{}
+			b.streaks[s.Webhook] = &policy.AnswerStreak{}
 		}
 		switch {
 		case s.Active:
 			b.journal.record(s.Webhook, "unbypass", model.Failed, err.Error())
-		case witnessOf(verdicts, s.Webhook) != "":
+		case policy.WitnessOf(verdicts, s.Webhook) != "":
 			b.journal.record(s.Webhook, "bypass", model.Failed, err.Error())
 		}
 	}
@@ -244,11 +239,11 @@ func (b *bypass) cannotLook(verdicts []verdict.Verdict, err error) {
 func (b *bypass) situation(at site, r *round) policy.WebhookSituation {
 	s := policy.WebhookSituation{
 		Now: time.Now(), Instance: b.Instance, MaxDuration: b.spec.MaxDuration,
-		Witness: witnessOf(r.verdicts, at.webhook), WitnessIsOld: witnessOf(recent(b.Spec, r.verdicts), at.webhook) == "",
-		Blind: blind(r.verdicts), Bar: r.bar,
+		Witness: policy.WitnessOf(r.verdicts, at.webhook), WitnessIsOld: policy.WitnessOf(policy.RecentVerdicts(b.Spec.Probes, r.verdicts, time.Now()), at.webhook) == "",
+		Blind: policy.AllUnknown(r.verdicts), Bar: r.bar,
 	}
 	if answers, listed := b.streaks[at.webhook]; listed {
-		s.Listed, s.AnsweringSince = true, answers.answeringSince()
+		s.Listed, s.AnsweringSince = true, answers.AnsweringSince()
 	}
 	if shared := b.namesakes[at.webhook]; shared != nil {
 		shared.narrow(&s, at.configuration)
@@ -386,7 +381,7 @@ func (b *bypass) publish(r *round) {
 		if _, found := r.status[name]; !found {
 			r.status[name] = model.Bypass{Webhook: name, Message: "no configuration has a webhook of this name"}
 		}
-		if witnessOf(r.verdicts, name) == "" && r.status[name].Message == "" {
+		if policy.WitnessOf(r.verdicts, name) == "" && r.status[name].Message == "" {
 			b.journal.reset(name)
 		}
 	}

@@ -93,6 +93,9 @@ func (k *keepAlive) isDue(node model.SilentNode) bool {
 
 // patchUntilAnswered sends a renewal again if its connection breaks, as when a load balancer resets some. Left to the next
 // list of the Leases, a few such resets in a row would bring the fallback on. The resource version lets only one attempt land.
+//
+// A racing connection is no substitute. It leaves a broken write to its caller, and opens a new socket after each refusal,
+// of which a dead webhook would give it thousands.
 func (k *keepAlive) patchUntilAnswered(ctx context.Context, node model.SilentNode, mayRenew func() bool) renewal {
 	ctx, cancel := context.WithTimeout(ctx, k.rules.GracePeriod/10)
 	defer cancel()

@@ -26,7 +26,7 @@ type namesakes struct {
 	surveyed time.Time
 	// dead and answers go by configuration.
 	dead    []string
-	answers map[string]*streak
+	answers map[string]*policy.AnswerStreak
 	// obstacle is what kept the survey from seeing, if anything did.
 	obstacle string
 }
@@ -41,11 +41,11 @@ func (b *bypass) findNamesakes(configurations []*configuration, verdicts []verdi
 			}
 		}
 		switch known := b.namesakes[name]; {
-		case len(sharing) < 2 || witnessOf(verdicts, name) == "":
+		case len(sharing) < 2 || policy.WitnessOf(verdicts, name) == "":
 			delete(b.namesakes, name)
 		case known == nil || !slices.Equal(known.configurations, sharing):
 			b.namesakes[name] = &namesakes{
-				name: name, configurations: sharing, answersNeeded: b.Spec.SuccessThreshold, answers: map[string]*streak{},
+				name: name, configurations: sharing, answersNeeded: b.Spec.SuccessThreshold, answers: map[string]*policy.AnswerStreak{},
 				surveyor: admission.NewSurveyor(b.Cluster, []string{name}, cmp.Or(b.Spec.Timeout, config.DefaultTimeout)),
 			}
 		}
@@ -74,8 +74,8 @@ func (n *namesakes) survey(ctx context.Context) (news bool) {
 		n.obstacle = failed.Error()
 	}
 	for _, configuration := range n.configurations {
-		n.answers[configuration] = cmp.Or(n.answers[configuration], &streak{})
-		n.answers[configuration].add(slices.Contains(alive, configuration), n.answersNeeded, n.surveyed)
+		n.answers[configuration] = cmp.Or(n.answers[configuration], &policy.AnswerStreak{})
+		n.answers[configuration].Add(slices.Contains(alive, configuration), n.answersNeeded, n.surveyed)
 	}
 	return news
 }
@@ -110,7 +110,7 @@ func (n *namesakes) narrow(s *policy.WebhookSituation, configuration string) {
 	case n.surveyed.IsZero():
 		s.Witness = ""
 	case len(n.dead) > 0:
-		s.Witness, s.AnsweringSince = "", n.answers[configuration].answeringSince()
+		s.Witness, s.AnsweringSince = "", n.answers[configuration].AnsweringSince()
 	default:
 		s.Unproven = fmt.Sprintf("%s each have a webhook of this name, and our dry runs do not show which is dead", strings.Join(n.configurations, " and "))
 		if n.obstacle != "" {

@@ -119,7 +119,7 @@ func controller(state probe.State, others ...verdict.Verdict) []verdict.Verdict 
 }
 
 func refusedRenewal(message string) verdict.Verdict {
-	return verdict.Verdict{Kind: kindLeaseRenewal, Result: probe.Result{State: probe.Black, Message: message, Culprits: []string{"a.b.c"}}}
+	return verdict.Verdict{Kind: "leaseRenewal", Result: probe.Result{State: probe.Black, Message: message, Culprits: []string{"a.b.c"}}}
 }
 
 func TestMarksArePacedAndWrittenOnce(t *testing.T) {

@@ -34,7 +34,7 @@ func (v zombieView) next(spec config.Target, verdicts []verdict.Verdict, bar mod
 	var silent []string
 	working := true
 	for _, name := range spec.Zombies.DependsOn {
-		found := verdictOf(verdicts, name)
+		found := verdict.Named(verdicts, name)
 		working = working && found.State.Working()
 		if found.State == probe.Black {
 			silent = append(silent, describeSilence(spec, found))
@@ -59,13 +59,6 @@ func (v zombieView) enter(state probe.State, now time.Time) zombieView {
 		return v
 	}
 	return zombieView{state: state, since: now, wasBlack: v.state == probe.Black}
-}
-
-func verdictOf(verdicts []verdict.Verdict, name string) verdict.Verdict {
-	if i := slices.IndexFunc(verdicts, func(v verdict.Verdict) bool { return v.Name == name }); i >= 0 {
-		return verdicts[i]
-	}
-	return verdict.Verdict{}
 }
 
 func describeSilence(spec config.Target, v verdict.Verdict) string {

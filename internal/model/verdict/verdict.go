@@ -48,3 +48,13 @@ type Verdict struct {
 	// Tolerated is set on a Black verdict that people are shown as Degraded.
 	Tolerated bool
 }
+
+// Named returns the verdict of the probe with that name. If there is none it is zero, and so Unknown.
+func Named(verdicts []Verdict, name string) Verdict {
+	for _, v := range verdicts {
+		if v.Name == name {
+			return v
+		}
+	}
+	return Verdict{}
+}

@@ -1,4 +1,4 @@
-package engine
+package report
 
 import (
 	"strings"
@@ -6,17 +6,16 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
-// leaveOutRefused takes out of a report what default probes are not permitted to see, and returns one warning of it all.
+// LeaveOutRefused takes out of a report what default probes are not permitted to see, and returns one warning of it all.
 // Roles that are older or narrower than the default probes must fail no check and raise no alert.
-func leaveOutRefused(t *report.Target, spec config.Target) (warnings []string) {
+func (t *Target) LeaveOutRefused(spec config.Target) (warnings []string) {
 	var names, grants []string
 	note := func(probe, message string) {
 		names, grants = append(names, probe), evidence.Union(grants, strings.TrimPrefix(message, "not permitted: "))
 	}
-	shown := make([]report.Probe, 0, len(t.Probes))
+	shown := make([]Probe, 0, len(t.Probes))
 	for _, p := range t.Probes {
 		switch unseen := p.Evidence.Unseen; {
 		case !spec.IsDefaultProbe(p.Name):

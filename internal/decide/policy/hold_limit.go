@@ -1,0 +1,30 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+)
+
+// This file has the limit of a hold for those who know only its record, and not the config that made it.
+
+// OrphanEnd returns when a hold that no config covers is ended. It is zero if there is no record, or no limit.
+func OrphanEnd(hold *model.Hold) time.Time {
+	if hold == nil {
+		return time.Time{}
+	}
+	return TakeoverTime(RecordedEnd(*hold))
+}
+
+// PastRecordedEnd reports whether the object has a hold whose record says that it is over.
+func (o Object) PastRecordedEnd(now time.Time) bool {
+	return o.Marked && o.Hold != nil && Reached(RecordedEnd(*o.Hold), now)
+}
+
+// OverrideAtLimit returns what the end of such a hold leaves: the override of maxHold, or that of a `release` which was cut short.
+func (o Object) OverrideAtLimit(now time.Time) *model.Override {
+	if o.Override.Binds(now) {
+		return o.Override
+	}
+	return &model.Override{By: model.ByMaxHold}
+}
