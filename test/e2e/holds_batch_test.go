@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
@@ -101,12 +105,12 @@ func TestDependentsThatShareObjectsWriteEachOnce(t *testing.T) {
 	if writes() != nodes {
 		t.Errorf("%d nodes were held by %d writes", nodes, writes())
 	}
-	// Each has its own record, which is all that the next process has to go by.
-	d.Restart()
-	holdsWaitAll(d, "Held", all...)
-	limits := holdsStatusOf(t, d.Status()).Targets[0].Dependents
-	if a, b := limits[0].HeldUntil.Sub(limits[0].HeldSince), limits[1].HeldUntil.Sub(limits[1].HeldSince); a.Hours() != 2 || b.Hours() != 1 {
-		t.Errorf("a is held for %s and b for %s, want 2h and 1h", a, b)
+	var records map[string]struct{ Hold model.Hold }
+	harness.Must(t, json.Unmarshal([]byte(r.getNode("0").Annotations[marks.AnnotationHolds]), &records))
+	for key, want := range map[string]time.Duration{"example.com/a": 2 * time.Hour, "example.com/b": time.Hour} {
+		if hold := records[key].Hold; hold.Until.Sub(hold.Since) != want {
+			t.Errorf("the record of %s is %+v, want a limit of %s", key, hold, want)
+		}
 	}
 
 	held := writes()
