@@ -116,6 +116,7 @@ type recipe struct {
 	command func(ctx context.Context, root, prefix string) *exec.Cmd
 }
 
+// etcdFromSource is used even where etcd is packaged, since the packaged 3.4 stalls watches.
 func etcdFromSource() recipe {
 	return recipe{
 		name:  "etcd-" + etcdVersion,
