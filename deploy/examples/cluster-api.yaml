@@ -19,10 +19,12 @@ targets:
   - name: pools
     nodeLeases:
       gracePeriod: 40s
+      # owner-name is a MachineSet's or a MachinePool's, so in a rollout the old and the new machines are counted apart.
       groupBy: topology.kubernetes.io/zone,cluster.x-k8s.io/owner-name
       waitForReady: 15m  # timeouts run on during a pause, so a node that is not Ready when it ends is replaced at once
   nodeKeepAlive: {probe: kubelets, maxDuration: 1h}
   dependents:
+  # cluster.x-k8s.io/skip-remediation is no substitute: Cluster API reads it only from Machines.
   - name: remediation
     annotation:
       key: cluster.x-k8s.io/paused

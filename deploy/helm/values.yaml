@@ -1,6 +1,8 @@
 # Blackwatch's config, as in docs/reference/configuration.md. The chart adds apiVersion, kind, `management: {}` and
 # leaderElection, and derives the RBAC from it. The default watches this cluster, and keeps nodes
-# whose kubelets are cut off Ready.
+# whose kubelets are cut off Ready. `blackwatch init --chart` writes one that fits your cluster.
+# Write {} for a section with no keys. The config goes in a ConfigMap, or in a Secret if it has `notify`, so adding or
+# removing that replaces the pods.
 config:
   targets:
   - name: cluster
@@ -11,7 +13,8 @@ config:
     - {name: renewal, leaseRenewal: {}}
     nodeKeepAlive: {probe: kubelets}
 
-# The namespaces of each `discover` and `zombies` that lists none of its own. A list gets Roles; empty means all.
+# The namespaces of each `discover` and `zombies` that lists none of its own. A list gets Roles, so those namespaces
+# must exist. Empty means all.
 namespaces: []
 
 # Report what would be done, and write nothing.
@@ -47,7 +50,8 @@ rbac:
   - {apiGroups: [coordination.k8s.io], resources: [leases]}
   # The resource of each kind whose plural is irregular, such as {Endpoints: endpoints}.
   plurals: {}
-  # More rules for the ClusterRole. Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/guides/managed-cluster.md.
+  # More rules for the ClusterRole, as for a cluster-scoped dependent of a discovered target when `namespaces` is a list.
+  # Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/guides/managed-cluster.md.
   extraRules: []
 
 podDisruptionBudget:
@@ -56,6 +60,7 @@ podDisruptionBudget:
 service:
   port: 9643
   # Serve the page, /status and /history to every pod, with no authentication. Health and metrics always are.
+  # An Ingress or a dashboard needs this. Choose who may connect with a NetworkPolicy.
   openReport: false
 
 # These two need the Prometheus operator's CRDs.
@@ -76,6 +81,7 @@ tolerations:
 - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 - {key: CriticalAddonsOnly, operator: Exists}
 # With no time limit: what makes nodes look dead, such as a dead webhook, can also keep a replacement from starting.
+# So the pod on a node that has really died is replaced only once it or its Node is deleted. The other leads meanwhile.
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute}
 - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
 # Default: prefer different zones and nodes, and then control-plane nodes, which are not cut off with the workers.

@@ -1,4 +1,5 @@
 # Fits any kubeadm control-plane host. Give every such host of the cluster the same file.
+# Its roles are in /usr/share/blackwatch/rbac.yaml. `blackwatch init` writes a config that also holds your add-ons.
 apiVersion: blackwatch.dev/v1
 kind: Config
 leaderElection: {namespace: kube-system, name: blackwatch}

@@ -5,18 +5,28 @@ package cluster_test
 import (
 	"fmt"
 	"testing"
+
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 )
 
+// This is a newcomer's way, from the README to a protected cluster and back.
 func TestCutOffWorkersKeepTheirPodsServing(t *testing.T) {
 	t.Parallel()
 	w := startWeb(t)
-	d := followFirstHour(t, w.Cluster)
+	followGettingStarted(t, w.Cluster)
+	guide := manual.Follow(t, hostsGuide)
+	d := setUpHost(t, guide, w.ControlPlane)
+
 	o := w.cutOff(w.Workers...)
 	o.watchUntil(longOutage)
 	d.waitKept(3)
 	o.end()
 	o.wantSavedByKeeping()
 	d.waitAllUp()
+
+	removeFromHost(guide, d)
+	guide.Skip("rbac.yaml") // install runs it
+	install(t, w.ControlPlane, readmeConfig(t)).waitProtected()
 }
 
 // The control: were this cluster to ride out a cut by itself, the other tests would prove nothing.

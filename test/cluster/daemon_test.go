@@ -15,9 +15,11 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/cluster"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 )
 
 const (
+	hostsGuide     = "docs/guides/hosts.md"
 	packagedConfig = "/etc/blackwatch/config.yaml"
 	packagedTarget = "cluster"
 	defaultAddress = "127.0.0.1:9643"
@@ -40,18 +42,6 @@ func readFile(t *testing.T, path string) string {
 	return string(content)
 }
 
-// codeBlock returns the first block of a page of the docs that is in the language and has the text.
-func codeBlock(t *testing.T, page, language, text string) string {
-	t.Helper()
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFile(t, harness.RepoPath(t, page)), -1) {
-		if strings.Contains(match[1], text) {
-			return match[1]
-		}
-	}
-	t.Fatalf("%s has no %s block with %q", page, language, text)
-	return ""
-}
-
 // A daemon is a Blackwatch with one target, as seen from a node.
 type daemon struct {
 	t       *testing.T
@@ -68,11 +58,12 @@ func withPackage(t *testing.T, host *cluster.Node) *daemon {
 	return &daemon{t: t, node: host, address: defaultAddress, target: packagedTarget}
 }
 
-// installInDryRun follows docs/guides/hosts.md on a control-plane host, as far as its dry run.
+// installInDryRun follows the guide's "Install with fixed files" on a control-plane host, as far as its dry run.
 func installInDryRun(t *testing.T, host *cluster.Node) *daemon {
 	t.Helper()
-	d := withPackage(t, host)
-	d.node.Run("cd /tmp\n" + codeBlock(t, "docs/guides/hosts.md", "sh", "apt install"))
+	d, guide := withPackage(t, host), manual.Read(t, hostsGuide)
+	d.node.Run("cd /tmp\n" + guide.Commands("apt install") + guide.Commands("kubeadm kubeconfig") +
+		guide.Commands("rbac.yaml") + guide.Commands("systemctl enable"))
 	return d
 }
 
@@ -84,7 +75,7 @@ func holdOnly(config string) string {
 	return regexp.MustCompile(`(?m)^  nodeKeepAlive:.*\n(    .*\n)*`).ReplaceAllString(config, "")
 }
 
-// install follows docs/guides/hosts.md to its end on a control-plane host.
+// install is installInDryRun, and then lets the daemon act.
 func install(t *testing.T, host *cluster.Node, edits ...edit) *daemon {
 	t.Helper()
 	d := installInDryRun(t, host)
@@ -97,7 +88,7 @@ func install(t *testing.T, host *cluster.Node, edits ...edit) *daemon {
 
 func (d *daemon) leaveDryRun() {
 	d.t.Helper()
-	d.node.Run(codeBlock(d.t, "docs/guides/hosts.md", "sh", "/etc/default/blackwatch"))
+	d.node.Run(manual.Read(d.t, hostsGuide).Commands("/etc/default/blackwatch"))
 	d.waitAllUp()
 }
 

@@ -13,23 +13,34 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/cluster"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
-// installChart returns the chart's two pods once they see all Up: the one that leads, and the one that stands by.
-func installChart(t *testing.T, c *cluster.Cluster, values string) (leader, standby replica) {
+// prepareForChart puts the image on each node, and has the chart's namespace refuse a pod that is not "restricted".
+func prepareForChart(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
 	for _, n := range c.Nodes() {
 		n.Import(released(t, "blackwatch-image.tar"))
 	}
 	c.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: blackwatch, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+}
+
+func installChart(t *testing.T, c *cluster.Cluster, values string) (leader, standby replica) {
+	t.Helper()
+	prepareForChart(t, c)
 	helm := exec.CommandContext(t.Context(), "helm", "install", "blackwatch", harness.RepoPath(t, "deploy/helm"), "--kubeconfig", c.Kubeconfig,
 		"--namespace=blackwatch", "--set=image.tag=0.0.0,service.openReport=true", "--values=-", "--wait")
 	helm.Stdin = strings.NewReader(values)
 	if output, err := helm.CombinedOutput(); err != nil {
 		t.Fatalf("helm install: %v\n%s", err, output)
 	}
+	return waitReplicas(t, c)
+}
 
+// waitReplicas returns the chart's two pods once they see all Up: the one that leads, and the one that stands by.
+func waitReplicas(t *testing.T, c *cluster.Cluster) (leader, standby replica) {
+	t.Helper()
 	var replicas []replica
 	for _, pod := range waitPods(t, c, "app.kubernetes.io/name=blackwatch", 2, podIsReady) {
 		r := replica{daemon: &daemon{t: t, node: c.ControlPlane, address: pod.Status.PodIP + ":9643", target: "cluster"}, pod: pod}
@@ -62,10 +73,12 @@ func uninstallChart(t *testing.T, c *cluster.Cluster) {
 // As on a managed cluster, Blackwatch's own pods run on the workers. The outage takes the one that leads along.
 func TestChartKeepsWorkersReadyWithNoAccessToTheHosts(t *testing.T) {
 	t.Parallel()
-	need.Programs(t, "helm")
+	need.Programs(t, "helm", "kubectl")
 	w := startWeb(t)
 	w.Kubectl("taint", "node", w.ControlPlane.Name, "managed=true:NoSchedule")
-	_, standby := installChart(t, w.Cluster, "{}")
+	guide := manual.Follow(t, "docs/guides/managed-cluster.md")
+	shell := setUpChart(t, guide, w.Cluster)
+	_, standby := waitReplicas(t, w.Cluster)
 
 	zone := slices.DeleteFunc(slices.Clone(w.Workers), func(n *cluster.Node) bool { return n.Name == standby.pod.Spec.NodeName })
 	o := w.beginOutage(zone, w.CutOffWithPods(zone...))
@@ -73,6 +86,8 @@ func TestChartKeepsWorkersReadyWithNoAccessToTheHosts(t *testing.T) {
 	standby.waitKept(2)
 	o.end()
 	o.wantSavedByKeeping()
+
+	removeChart(t, guide, shell, w.Cluster)
 }
 
 func TestChartRunsTheImageThroughAHoldAndAChangeOfLeader(t *testing.T) {

@@ -7,10 +7,11 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/cluster"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 )
 
 // When the load balancer dies, the host's own daemon loses it too.
-func TestSystemdPageSetsUpAHostThatSeesADeadLoadBalancer(t *testing.T) {
+func TestPackagedConfigSeesADeadLoadBalancer(t *testing.T) {
 	t.Parallel()
 	w := startWeb(t)
 	d := installInDryRun(t, w.ControlPlane)
@@ -37,7 +38,7 @@ func TestSystemdPageSetsUpAHostThatSeesADeadLoadBalancer(t *testing.T) {
 }
 
 // With no worker left that answers, those that are gone look like those that are cut off.
-// The page's release command is the way out.
+// The guide's release command is the way out.
 func TestReleaseLetsTheClusterDealWithDestroyedWorkers(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
@@ -48,7 +49,7 @@ func TestReleaseLetsTheClusterDealWithDestroyedWorkers(t *testing.T) {
 	}
 	d.waitKept(2)
 
-	d.node.Run(codeBlock(t, "docs/guides/hosts.md", "sh", "blackwatch release --config"))
+	d.node.Run(manual.Read(t, hostsGuide).Commands("--for 1h"))
 	c.Kubectl("wait", "node/w1", "node/w2", "--for=condition=Ready=Unknown", "--timeout="+harness.Patience.String())
 	d.waitProbe("kubelets", "Black")
 	harness.Must(t, noKeptTaint(t, c))

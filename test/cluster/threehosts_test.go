@@ -16,6 +16,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/test/cluster"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 )
 
 // Three hosts are slow to start, so the drills follow one another on two clusters. Those that destroy a node come last.
@@ -253,7 +254,7 @@ func (in *installation) refuseRenewals() {
 // release runs the command of docs/guides/hosts.md on the first host alone, with another --for.
 func (in *installation) release(duration string) (output string) {
 	in.t.Helper()
-	command := codeBlock(in.t, "docs/guides/hosts.md", "sh", "blackwatch release --config")
+	command := manual.Read(in.t, hostsGuide).Commands("--for 1h")
 	return in.ControlPlane.Run(strings.Replace(command, "--for 1h", "--for "+duration, 1))
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/blackwatch-dev/blackwatch/test/harness"
+	"github.com/blackwatch-dev/blackwatch/test/manual"
 	"github.com/blackwatch-dev/blackwatch/test/need"
 )
 
@@ -32,7 +33,8 @@ func TestPackageInstallsAndItsBinaryDoesTheMainJob(t *testing.T) {
 	need.Programs(t, "dpkg")
 	r, dist, root := hostParallel(t), t.TempDir(), t.TempDir()
 	// One platform and the flags of `make build`, whose cache this then shares.
-	hostTool(t, "make", "-C", harness.RepoPath(t, "."), "dist", "DIST="+dist, "PLATFORMS=linux-"+runtime.GOARCH, "DISTFLAGS=", "VERSION=v1.2.3-rc1")
+	build := strings.Replace(manual.Read(t, "docs/guides/hosts.md").Commands("make dist"), "amd64", runtime.GOARCH, 1)
+	hostTool(t, "env", "DIST="+dist, "DISTFLAGS=", "VERSION=v1.2.3-rc1", "sh", "-ec", `cd "$1"; `+build, "sh", harness.RepoPath(t, "."))
 	hostTool(t, "sh", "-c", `cd "$1" && sha256sum --check SHA256SUMS && grep blackwatch-image.tar SHA256SUMS`, "sh", dist)
 
 	// With --root, the package's scripts leave this machine's systemd alone.
@@ -85,7 +87,8 @@ func TestBinaryInstalledFromAFreshCloneDoesTheMainJob(t *testing.T) {
 		t.Skip("the sources are not a git checkout")
 	}
 	hostTool(t, "git", "clone", "--quiet", harness.RepoPath(t, "."), clone)
-	hostTool(t, "env", "GOBIN="+bin, "go", "install", "-C", clone, "-ldflags=-s -w", "./cmd/blackwatch")
+	install := manual.Read(t, "docs/getting-started.md").Commands("go install")
+	hostTool(t, "env", "GOBIN="+bin, "sh", "-ec", `cd "$1"; `+install, "sh", clone)
 	harness.Must(t, os.RemoveAll(clone))
 	distMainJob(r, filepath.Join(bin, "blackwatch"), func() {})
 }

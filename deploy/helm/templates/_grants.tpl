@@ -5,6 +5,11 @@ A rule that is needed to undo a change also has "undoes": the kinds that may be 
 
 The verbs "limited-write", "keep-alive" and "write" mean nothing to RBAC. They tell policy.yaml which real writes are meant.
 
+Some grants are wider than their use. RBAC knows no labels or patterns, so a selector or a placeholder gets the whole kind, and it
+cannot limit nodes/proxy to one path. The policy does not confine a dependent's patch to our fields: it sees a write after mutating
+webhooks have added to it, and could then refuse a release in mid-outage. No policy applies to webhook configurations.
+A dry run gets the same grants, so that its status can say whether the daemon could act.
+
 The needs are declared in internal/act/preflight/needs.go. `go test ./internal/cli/rbac` names each rule that differs from them.
 */}}
 {{- define "blackwatch.grants" -}}

@@ -55,7 +55,7 @@ func TestClusterAPIHasOneRecipe(t *testing.T) {
 			}
 		}
 	}
-	if want := []string{"cluster-api.md", "managed-cluster.md"}; !slices.Equal(pagesWithIt, want) {
+	if want := []string{"cluster-api.md"}; !slices.Equal(pagesWithIt, want) {
 		t.Errorf("the recipe is in %q, want %q", pagesWithIt, want)
 	}
 }
