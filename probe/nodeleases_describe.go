@@ -150,9 +150,16 @@ func (p *nodeLeases) outage(j policy.Judgement, silent []string) string {
 		text += fmt.Sprintf(", and %d more nearly as long", j.Tally.Fading)
 	}
 	if j.Group == "" && len(j.Zones) > 0 && len(silent) < of {
-		text = fmt.Sprintf("all of zone %s is silent; %s", firstFew(j.Zones), text)
+		text = silentZones(j.Zones) + "; " + text
 	}
 	return strings.Join(append([]string{text + ": " + firstFew(silent)}, p.answers(j)...), "; ")
+}
+
+func silentZones(zones []string) string {
+	if len(zones) == 1 {
+		return "all of zone " + zones[0] + " is silent"
+	}
+	return fmt.Sprintf("%d whole zones are silent (%s)", len(zones), firstFew(zones))
 }
 
 // answers says what came of asking the silent nodes.

@@ -21,8 +21,6 @@ func newBypassCommand() *cobra.Command {
 		opts    bypass.Options
 		cluster check.Cluster
 		undo    bool
-		// These replace what the kubeconfig says, as in kubectl.
-		server, serverName string
 	)
 	cmd := &cobra.Command{
 		Use:   "bypass WEBHOOK...",
@@ -45,7 +43,6 @@ A removal that fails is retried until it works, or until a second interrupt.`,
 			if opts.Connection, err = cluster.Connection(); err != nil {
 				return err
 			}
-			opts.Connection.Server, opts.Connection.ServerName = server, serverName
 			opts.Webhooks = slices.Compact(slices.Sorted(slices.Values(args)))
 			opts.Tell = func(step string) { _, _ = fmt.Fprintln(cmd.OutOrStdout(), report.Text(step)) }
 			if undo {
@@ -60,8 +57,7 @@ A removal that fails is retried until it works, or until a second interrupt.`,
 	}
 	flags := cmd.Flags()
 	addClusterFlags(cmd, &cluster)
-	flags.StringVar(&server, "server", "", "the apiserver's URL, in place of the kubeconfig's")
-	flags.StringVar(&serverName, "tls-server-name", "", "the name to expect in the apiserver's certificate")
+	addServerFlags(cmd, &cluster)
 	flags.DurationVar(&opts.For, "for", 30*time.Minute, "how long the bypass may last")
 	flags.BoolVar(&undo, "undo", false, "only remove the bypass, whoever made it")
 	return cmd

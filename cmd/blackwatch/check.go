@@ -59,6 +59,7 @@ else 3 if Unknown or it could not run, else 0.`,
 	flags.StringVar(&opts.stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for holds on this host; it is only read")
 	addHostRootFlag(cmd, &opts.hostRoot)
 	addClusterFlags(cmd, &opts.cluster)
+	addServerFlags(cmd, &opts.cluster)
 	flags.BoolVar(&opts.allContexts, "all-contexts", false, "check every context of the kubeconfig, and give each one line, worst first")
 	flags.StringVar(&opts.cluster.ExternalServer, "external-server", "", "also try the apiserver at this URL, such as its load balancer's")
 	flags.StringSliceVarP(&opts.cluster.Namespaces, "namespace", "n", nil, "also check the workloads of this namespace")
@@ -72,6 +73,11 @@ else 3 if Unknown or it could not run, else 0.`,
 func addClusterFlags(cmd *cobra.Command, cluster *check.Cluster) {
 	cmd.Flags().StringVar(&cluster.Kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
 	cmd.Flags().StringVar(&cluster.Context, "context", "", "kubeconfig context (default the current one)")
+}
+
+func addServerFlags(cmd *cobra.Command, cluster *check.Cluster) {
+	cmd.Flags().StringVar(&cluster.Server, "server", "", "the apiserver's URL, in place of the kubeconfig's")
+	cmd.Flags().StringVar(&cluster.ServerName, "tls-server-name", "", "the name to expect in the apiserver's certificate")
 }
 
 // couldNotCheck keeps a mistake on the command line from exiting with 1, which would read as Degraded.
@@ -149,12 +155,12 @@ func (o checkOptions) run(cmd *cobra.Command) (code int, err error) {
 func (o checkOptions) load(cmd *cobra.Command) (*config.Config, error) {
 	switch {
 	case cmd.Flags().Changed("config"):
-		if flag := firstGiven(cmd, "kubeconfig", "context", "all-contexts", "external-server", "namespace"); flag != "" {
+		if flag := firstGiven(cmd, "kubeconfig", "context", "server", "tls-server-name", "all-contexts", "external-server", "namespace"); flag != "" {
 			return nil, fmt.Errorf("--config names its own clusters and probes: leave out either it or --%s", flag)
 		}
 		return config.Load(o.config)
 	case o.allContexts:
-		if flag := firstGiven(cmd, "context", "external-server"); flag != "" {
+		if flag := firstGiven(cmd, "context", "server", "tls-server-name", "external-server"); flag != "" {
 			return nil, fmt.Errorf("--all-contexts checks every cluster of the kubeconfig: leave out either it or --%s", flag)
 		}
 		return o.cluster.ConfigOfAllContexts()

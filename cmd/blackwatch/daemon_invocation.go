@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -20,8 +21,10 @@ func (opts daemonOptions) invocation(hostname string) engine.Invocation {
 	if current, err := user.Current(); err == nil {
 		in.User = current.Username
 	}
-	if namespace, err := os.ReadFile(podNamespaceFile); err == nil && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
-		in.PodNamespace = strings.TrimSpace(string(namespace))
+	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		// client-go finds a pod's namespace in the same order.
+		mounted, _ := os.ReadFile(podNamespaceFile)
+		in.PodNamespace = cmp.Or(os.Getenv("POD_NAMESPACE"), strings.TrimSpace(string(mounted)))
 	}
 	return in
 }

@@ -63,6 +63,7 @@ or --context. It always says where it searched, and where it did not.`,
 	flags.BoolVar(&opts.All, "all", false, "keep holds off every target, even one that has nothing held")
 	flags.StringVar(&opts.cluster.Kubeconfig, "kubeconfig", "", "with no config: search the cluster of this kubeconfig file")
 	flags.StringVar(&opts.cluster.Context, "context", "", "with no config: search the cluster of this kubeconfig context")
+	addServerFlags(cmd, &opts.cluster)
 	flags.StringSliceVarP(&opts.scope.Namespaces, "namespace", "n", nil, "with no config: search only this namespace")
 	flags.BoolVar(&opts.scope.Upstream, "upstream", false, "with no config: release dependency-watchdog's holds too")
 	flags.BoolVar(&opts.scope.DryRun, "dry-run", false, "with no config: only list what would be undone")
@@ -72,17 +73,18 @@ or --context. It always says where it searched, and where it did not.`,
 
 // checkFlags refuses a flag that would be ignored, since each one narrows what is released.
 func (o *releaseOptions) checkFlags(cmd *cobra.Command) error {
+	ofCluster := []string{"server", "tls-server-name", "namespace", "upstream"}
 	misplaced, mend := []string{"target", "dependent", "all"}, "needs --config"
 	switch {
 	case o.For < 0:
 		return errors.New("--for is negative: give a time such as 1h, or 0 to leave no trace")
 	case o.config != "":
-		misplaced, mend = []string{"kubeconfig", "context", "namespace", "upstream", "dry-run"}, "does not go with --config: leave one of them out"
+		misplaced, mend = slices.Concat([]string{"kubeconfig", "context"}, ofCluster, []string{"dry-run"}), "does not go with --config: leave one of them out"
 	case !o.namesCluster() && o.stateDir == "":
 		// The current context is too easily another cluster's.
 		return errors.New("say what to release: give the daemon's --config, this host's --state-dir, or a cluster's --kubeconfig or --context")
-	case !o.namesCluster() && (cmd.Flags().Changed("namespace") || cmd.Flags().Changed("upstream")):
-		misplaced, mend = []string{"namespace", "upstream"}, "needs --kubeconfig or --context"
+	case !o.namesCluster() && slices.ContainsFunc(ofCluster, cmd.Flags().Changed):
+		misplaced, mend = ofCluster, "needs --kubeconfig or --context"
 	case cmd.Flags().Changed("namespace") && (len(o.scope.Namespaces) == 0 || slices.Contains(o.scope.Namespaces, "")):
 		return errors.New("--namespace is empty: name one, or leave it out to search them all")
 	}

@@ -210,7 +210,7 @@ tests:
     - exp_labels: {instance: a, job: blackwatch, severity: warning}
       exp_annotations:
         summary: "Blackwatch holds something that its config does not cover"
-        description: "Nothing will release it by itself. `blackwatch status` names it, and `blackwatch release` puts it back."
+        description: "It stays held until its maxHold ends. `blackwatch status` names it, and `blackwatch release` puts it back."
         runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
 
 - name: Nothing is scraped

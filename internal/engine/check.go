@@ -162,7 +162,7 @@ func (c *targetCheck) addTo(doc *report.Document) {
 		doc.Warnings = append(doc.Warnings, target.LeaveOutRefused(t.Spec)...)
 	}
 	target.Bypasses = c.bypasses
-	target.Access = Invocation{}.access(t, t.Spec.Internal, c.management)
+	target.Access = Invocation{}.access(t.Spec.Internal, c.management)
 	target.CannotAct = c.ability.CannotAct()
 	target.CanAct = c.Host != nil && len(target.CannotAct) == 0 && c.ability.Unanswered == ""
 	target.Installation = c.roster.View()

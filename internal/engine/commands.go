@@ -44,14 +44,14 @@ func (in Invocation) where() string {
 
 // addCommands gives a report what its commands need. Call it once its protection is judged, and before it is diagnosed.
 func (in Invocation) addCommands(out *report.Target, t *targets.Target, management *config.Connection) {
-	out.Access = in.access(t, t.Spec.Internal, management)
+	out.Access = in.access(t.Spec.Internal, management)
 	for _, p := range t.Spec.Probes {
 		switch i := slices.IndexFunc(out.Probes, func(shown report.Probe) bool { return shown.Name == p.Name }); {
 		case i < 0: // a default probe that is left out
 		case p.In == config.InManagement:
-			out.Probes[i].Access.Flags = in.managementFlags(management)
+			out.Probes[i].Access = in.access(management, nil)
 		case p.APIServer != nil && p.APIServer.Via == config.ViaExternal:
-			out.Probes[i].Access = in.access(t, t.Spec.External, management)
+			out.Probes[i].Access = in.access(t.Spec.External, management)
 		}
 	}
 	if hasSomethingToRelease(*out, t.Spec) {
@@ -62,32 +62,36 @@ func (in Invocation) addCommands(out *report.Target, t *targets.Target, manageme
 	}
 }
 
-// access returns how to take a connection, which may be nil. In place of a file that only the pod has it names a context
-// after the target, so that a command fails rather than reach another cluster.
-func (in Invocation) access(t *targets.Target, conn, management *config.Connection) findings.Access {
+// access returns how to take a connection, which may be nil.
+func (in Invocation) access(conn, management *config.Connection) findings.Access {
 	switch {
 	case conn == nil:
 		return findings.Access{}
+	case conn.Secret != nil && in.hasOnlyInPod(management):
+		return findings.Access{Private: true}
 	case conn.Secret != nil:
 		return findings.Access{Fetch: in.readSecret(conn.Secret, management), Flags: kubectlFlags(conn)}
-	case in.inPod() && conn.Kubeconfig != "":
-		return findings.Access{Flags: []string{"--context=" + t.Name}}
+	case in.hasOnlyInPod(conn):
+		// With a terminal, an interrupt reaches `bypass`, which then removes what it made.
+		return findings.Access{Private: true, Exec: in.exec("-it"), Flags: kubectlFlags(conn)}
 	}
 	return findings.Access{Flags: kubectlFlags(conn)}
 }
 
-// readSecret returns the command that prints a key of a Secret in the management cluster.
-func (in Invocation) readSecret(secret *config.SecretKey, management *config.Connection) evidence.Command {
-	return slices.Concat(evidence.Kubectl(in.managementFlags(management)...), evidence.Command{
-		"get", "--namespace=" + secret.Namespace, "secret/" + secret.Name, fmt.Sprintf("--template={{index .data %q|base64decode}}", secret.Key),
-	})
+func (in Invocation) hasOnlyInPod(conn *config.Connection) bool {
+	return in.inPod() && conn != nil && conn.Kubeconfig != ""
 }
 
-func (in Invocation) managementFlags(management *config.Connection) []string {
-	if in.inPod() || management == nil {
-		return nil
-	}
-	return kubectlFlags(management)
+// exec returns the start of a command that runs in the daemon's pod.
+func (in Invocation) exec(flags ...string) evidence.Command {
+	return slices.Concat(evidence.Kubectl("exec"), flags, evidence.Command{"--namespace=" + in.PodNamespace, in.Hostname, "--"})
+}
+
+// readSecret returns the command that prints a key of a Secret in the management cluster.
+func (in Invocation) readSecret(secret *config.SecretKey, management *config.Connection) evidence.Command {
+	return slices.Concat(evidence.Kubectl(in.access(management, nil).Flags...), evidence.Command{
+		"get", "--namespace=" + secret.Namespace, "secret/" + secret.Name, fmt.Sprintf("--template={{index .data %q|base64decode}}", secret.Key),
+	})
 }
 
 func kubectlFlags(conn *config.Connection) (flags []string) {
@@ -107,7 +111,7 @@ func kubectlFlags(conn *config.Connection) (flags []string) {
 }
 
 func hasSomethingToRelease(t report.Target, spec config.Target) bool {
-	return slices.ContainsFunc(t.Dependents, report.Dependent.Held) || hasRemedyInForce(t, spec)
+	return t.HeldAnywhere() || hasRemedyInForce(t, spec)
 }
 
 func hasRemedyInForce(t report.Target, spec config.Target) bool {
@@ -125,7 +129,7 @@ func (in Invocation) resume(out report.Target, t *targets.Target) string {
 	}
 	var commands []string
 	for _, d := range out.Dependents {
-		if d.Is(scaler.Overridden) && !d.Held() {
+		if d.Is(scaler.Overridden) && !d.Held() && len(d.HeldOn) == 0 {
 			commands = append(commands, in.release(t, "--dependent="+d.Name, "--for=0"))
 		}
 	}
@@ -168,7 +172,10 @@ func (in Invocation) releaseCluster(conn, management *config.Connection, namespa
 	if namespace != "" {
 		command = append(command, "--namespace="+namespace)
 	}
-	command = append(command, kubectlFlags(&config.Connection{Kubeconfig: conn.Kubeconfig, Context: conn.Context})...)
+	if conn.Secret != nil && in.hasOnlyInPod(management) {
+		return findings.WithOwnContext(command)
+	}
+	command = append(command, kubectlFlags(conn)...)
 	switch {
 	case conn.Kubeconfig != "":
 		return in.besideDaemon(command...)
@@ -182,7 +189,7 @@ func (in Invocation) releaseCluster(conn, management *config.Connection, namespa
 // besideDaemon returns a command that sees the daemon's files.
 func (in Invocation) besideDaemon(command ...string) string {
 	if in.inPod() {
-		command = append([]string{"kubectl", "exec", "--namespace=" + in.PodNamespace, in.Hostname, "--"}, command...)
+		command = append(in.exec(), command...)
 	}
 	return findings.Quote(command, nil)
 }

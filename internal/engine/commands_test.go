@@ -25,7 +25,7 @@ func TestCommandsFitWhereTheDaemonRuns(t *testing.T) {
 		{
 			Invocation{ConfigFile: "/etc/config.yaml", Hostname: "blackwatch-x7", PodNamespace: "ops"},
 			"kubectl exec --namespace=ops blackwatch-x7 -- blackwatch release --config=/etc/config.yaml --target=prod",
-			[]string{"--context=prod"},
+			[]string{"--kubeconfig=/etc/admin.conf", "--server=https://127.0.0.1:6443"},
 		},
 	} {
 		held := report.Target{Dependents: []report.Dependent{{State: "Held"}}}
@@ -35,8 +35,26 @@ func TestCommandsFitWhereTheDaemonRuns(t *testing.T) {
 	}
 }
 
+func TestNoCommandOfAPodGoesToAnotherCluster(t *testing.T) {
+	const own = ` --context="${CLUSTER_CONTEXT:?set it to your kubectl context for this cluster}"`
+	in := Invocation{Hostname: "pod", PodNamespace: "ops"}
+	file, secret := &config.Connection{Kubeconfig: "/k"}, &config.Connection{Secret: &config.SecretKey{Namespace: "n", Name: "s"}}
+	patch, bypass := []string{"kubectl", "patch"}, []string{"blackwatch", "bypass", "w"}
+	for _, c := range []struct{ got, want string }{
+		{in.access(&config.Connection{}, nil).Quote(patch), "kubectl patch"},
+		{in.access(file, nil).Quote(patch), "kubectl patch" + own},
+		{in.access(file, nil).Quote(bypass), "kubectl exec -it --namespace=ops pod -- blackwatch bypass w --kubeconfig=/k"},
+		{in.access(secret, file).Quote(bypass), "blackwatch bypass w" + own},
+		{in.releaseCluster(secret, file, ""), "blackwatch release" + own},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+}
+
 func TestAReleaseWithoutConfigGoesOnlyWhereSomethingIsHeld(t *testing.T) {
-	target := &targets.Target{Name: "prod", Spec: config.Target{Internal: &config.Connection{Kubeconfig: "/prod", Context: "a b"}, Dependents: []config.Dependent{
+	target := &targets.Target{Name: "prod", Spec: config.Target{Internal: &config.Connection{Kubeconfig: "/prod", Context: "a b", Server: "https://own"}, Dependents: []config.Dependent{
 		{Name: "pod", StaticPod: "/kcm.yaml"},
 		{Name: "web", Workload: &config.Workload{Namespace: "shop"}},
 		{Name: "mcm", Workload: &config.Workload{Namespace: "shoot"}, In: config.InManagement},
@@ -44,7 +62,7 @@ func TestAReleaseWithoutConfigGoesOnlyWhereSomethingIsHeld(t *testing.T) {
 	for held, want := range map[string]string{
 		"":    "",
 		"pod": "blackwatch release --state-dir=/state",
-		"web": "blackwatch release --kubeconfig=/prod '--context=a b'",
+		"web": "blackwatch release --kubeconfig=/prod '--context=a b' --server=https://own",
 		"mcm": "blackwatch release --namespace=shoot --kubeconfig=/seed",
 	} {
 		shown := report.Target{Dependents: []report.Dependent{{Name: held, State: "Held"}}}

@@ -23,6 +23,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
 	"github.com/blackwatch-dev/blackwatch/internal/show/journal"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
@@ -49,6 +50,7 @@ type runner struct {
 	restarters  map[string]*restarter.Restarter
 	remedies    *remedy.Remedies
 	journal     *journal.Journal
+	zones       nodelist.Zones
 	roster      *roster.Roster
 
 	mu         sync.Mutex
@@ -97,7 +99,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMod
 	r.maintenance = maintenanceOf(t.Spec)
 	r.roster = roster.New(t, roster.Options{
 		Election: inventory.LeaseName(d.config), Instance: instance, Node: d.opts.Node, DryRun: d.opts.DryRun,
-		Status: r.peerStatus, HasTarget: d.hasTarget, Release: r.releaseForPeer, Log: r.journal.Log,
+		Status: r.peerStatus, HasTarget: d.hasTarget, Release: r.releaseForPeer, OnView: r.journal.Installation, Log: r.journal.Log,
 	})
 
 	var holdable []scaler.Dependent
@@ -145,6 +147,7 @@ func (r *runner) start(ctx context.Context, running *sync.WaitGroup) {
 		return
 	}
 	loop.Repeat(ctx, running, r.preflight.Check)
+	r.startCountingZones(ctx, running)
 	if r.roster != nil {
 		running.Go(func() { r.roster.Run(ctx) })
 	}

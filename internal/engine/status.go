@@ -14,7 +14,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/protection"
 	"github.com/blackwatch-dev/blackwatch/internal/engine/probing"
-	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 	"github.com/blackwatch-dev/blackwatch/internal/show/explain"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -110,7 +109,7 @@ func (r *runner) gather(electionTrouble error) (report.Target, protection.Input)
 	t.Actions, t.ActionCounts = r.journal.Actions()
 	t.Onset = r.journal.Onset()
 	for i, shown := range t.Probes {
-		t.Probes[i].Zones = verdicts[slices.IndexFunc(verdicts, func(v verdict.Verdict) bool { return v.Name == shown.Name })].Zones
+		t.Probes[i].Zones = r.zones.Split(zonesOf(verdicts, shown.Name))
 	}
 	if r.phase == policy.Stopped {
 		for i := range t.Probes {
@@ -147,6 +146,7 @@ func (r *runner) gather(electionTrouble error) (report.Target, protection.Input)
 
 func (r *runner) dependentStatus(d inventory.Dependent) report.Dependent {
 	out := report.Dependent{Name: d.Name, Subject: d.Subject(), Optional: d.Optional, DependsOn: d.DependsOn, OnHost: d.OnHost != nil, Controller: d.Controller}
+	out.Fallback, out.HeldOn = d.IsFallback(), r.roster.View().OtherHolders(d.Name)
 	switch {
 	case d.Holdable != nil:
 		status := r.scaler.Status(d.Name)

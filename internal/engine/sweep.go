@@ -182,6 +182,8 @@ func watchedBy(all []*targets.Target) func(target string, kind history.Kind, nam
 			return false
 		case kind == history.Probe:
 			return t.Lifecycle().Phase != policy.Stopped && slices.ContainsFunc(t.Spec.Probes, func(p config.Probe) bool { return p.Name == name })
+		case kind == history.Hosts:
+			return t.Spec.Discover == nil
 		case kind == history.KeptNodes:
 			return t.Lifecycle().Phase != policy.Stopped && t.Spec.NodeKeepAlive != nil
 		}

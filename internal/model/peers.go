@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // PeerStatus is what an instance tells its peers of one target. Its JSON form is stored on the instance's Lease, and
 // written only when it changes, so it has codes and names but no counts or ages.
@@ -52,6 +55,16 @@ type Installation struct {
 	// Hosts are the control-plane Nodes as last listed, if HostsListed.
 	Hosts       []ControlPlaneHost `json:"-"`
 	HostsListed bool               `json:"-"`
+}
+
+// OtherHolders names the other hosts whose daemons hold a dependent. A silent one's word must not explain a fault away.
+func (i Installation) OtherHolders(dependent string) (hosts []string) {
+	for _, p := range i.Peers {
+		if !p.Self && p.Live() && slices.Contains(p.Status.Held, dependent) {
+			hosts = append(hosts, p.Node)
+		}
+	}
+	return hosts
 }
 
 // A ControlPlaneHost is a control-plane Node.

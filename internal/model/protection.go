@@ -20,7 +20,7 @@ type Gap struct {
 	Message string    `json:"message"`
 }
 
-// A GapReason is a stable code, listed in docs/guides/monitoring.md.
+// A GapReason is a stable code, listed in docs/reference/metrics.md.
 type GapReason string
 
 // The reasons.

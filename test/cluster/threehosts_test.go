@@ -237,7 +237,10 @@ func (in *installation) refuseRenewals() {
 	if _, err := in.ControlPlane.Try("dpkg --remove blackwatch"); err == nil {
 		in.t.Fatal("the package was removed during a hold")
 	}
-	harness.Must(in.t, errors.Join(in.pager.wasPaged("BlackwatchProbeBlack"), in.pager.wasPaged("BlackwatchKeepAliveFailing", "forbidden")))
+	harness.Must(in.t, in.pager.wasPaged("BlackwatchProbeBlack"))
+	if in.pager.wasPaged("BlackwatchKeepAliveFailing") == nil {
+		in.t.Error("the refused renewals paged by themselves, though the controller-manager is held")
+	}
 
 	harness.Must(in.t, hasAll(in.release("1h"), "host cp2: released", "host cp3: released"))
 	for _, d := range in.daemons {

@@ -160,6 +160,7 @@ func TestClusterAPI(t *testing.T) {
 			other.delete(t, "clusters", "one")
 			harness.Eventually(t, other.paused(t, false))
 			d.WaitLog("released", other.target, "because the Cluster is being deleted")
+			pager.wait("RESOLVED " + other.target + ": not known to have recovered")
 		}
 	})
 
@@ -172,10 +173,16 @@ func TestClusterAPI(t *testing.T) {
 			t.Errorf("two probes see one outage, and the findings are %+v", found)
 		}
 
+		pager.wait("FIRING "+r.target, "BlackwatchProbeBlack")
 		capiCluster(c, "spec: {paused: true}", capiInitialized)
 		waitReason(r.target, "the Cluster is paused")
 		harness.Consistently(t, 9*time.Second, r.keeps(t, workers.Names...)) // longer than a renewal lasts
+		over := "RESOLVED " + r.target + ": over after"
+		if calls := strings.Join(pager.all(), "\n"); strings.Contains(calls, over) {
+			t.Errorf("the pause passes for a recovery:\n%s", calls)
+		}
 		workers.Reconnect()
+		pager.wait(over)
 		harness.Eventually(t, r.keeps(t))
 		harness.Eventually(t, r.paused(t, false))
 		capiCluster(c, capiInitialized)

@@ -3,12 +3,17 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
+	"html"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/show/history"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
@@ -42,6 +47,48 @@ func TestAnIncidentKeepsItsFirstCause(t *testing.T) {
 	coreWantText(t, "the Markdown", markdown, "## Incident on prod", "**Cause:** webhook "+r.name, "| controller | Black |")
 	if got := harness.Run(t, "history", "--address", d.Address, "--target", "prd"); got.Code != 1 || !strings.Contains(got.Stderr, `no target "prd"`) {
 		t.Errorf("the history of a target that does not exist: %+v", got)
+	}
+}
+
+func TestASecondFaultOfOneProbeIsAnIncidentOfItsOwn(t *testing.T) {
+	r, dir := coreParallel(t), t.TempDir()
+	r.Deployment("dns", 1)
+	r.Deployment("ingress", 1)
+	d := r.start(coreTarget+"  - {name: apps, workloads: {namespace: $NS, require: [{name: dns}, {name: ingress}]}}\n", "--state-dir", dir)
+	remove := func(name string) {
+		harness.Must(t, r.Client.AppsV1().Deployments(r.Namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+		healthWait(d, "apps", "Black DeploymentMissing: "+name)
+	}
+	remove("dns")
+	d.Stop()
+
+	// The first fault began two days ago.
+	file := filepath.Join(dir, "history.jsonl")
+	stored, err := os.ReadFile(file)
+	harness.Must(t, err)
+	harness.Must(t, os.WriteFile(file, regexp.MustCompile(`\d{4}-\d\d-\d\d`).ReplaceAllFunc(stored, func(date []byte) []byte {
+		day, err := time.Parse(time.DateOnly, string(date))
+		harness.Must(t, err)
+		return []byte(day.AddDate(0, 0, -2).Format(time.DateOnly))
+	}), 0o600))
+	d.Restart()
+	d.WaitProbe("prod", "apps", "Black")
+	remove("ingress")
+	r.Deployment("ingress", 1)
+
+	incidents := historyWait(t, 2, "--address", d.Address)
+	if first, second := incidents[0], incidents[1]; !first.End.IsZero() || !strings.Contains(second.Cause, "ingress") || len(second.Extent) > 0 {
+		t.Errorf("want dns to last, and ingress to have ended by itself: %+v", incidents)
+	}
+	_, page := d.Get("/")
+	links := regexp.MustCompile(`href="(history\?[^"]+)"`).FindAllStringSubmatch(page, -1)
+	if len(links) != 2 {
+		t.Fatalf("the page links to %q", links)
+	}
+	for _, link := range links {
+		if _, markdown := d.Get("/" + html.UnescapeString(link[1])); strings.Count(markdown, "## Incident") != 1 {
+			t.Errorf("%s leads to:\n%s", link[1], markdown)
+		}
 	}
 }
 

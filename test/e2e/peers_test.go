@@ -164,6 +164,31 @@ func TestThreeHostsPageOnceForOneCause(t *testing.T) {
 	harness.Consistently(t, coreQuiet, over)
 }
 
+func TestAHostThatHoldsNothingTellsTheSameIncident(t *testing.T) {
+	r := newPeersRig(t)
+	holder, onlooker := r.start(0), r.start(1, "--dry-run")
+	coreWaitAllUp(holder)
+	coreWaitAllUp(onlooker)
+	r.workers.CutOff()
+	onlooker.WaitProbe("prod", "kubelets", "Black")
+	harness.Eventually(t, func() error {
+		return fleetMentions("status", []string{peersTable(t, onlooker)}, "Held controller-manager on cp-0")
+	})
+	r.leader.Pause()
+	holder.WaitProbe("prod", "controller", "Black")
+	onlooker.WaitProbe("prod", "controller", "Black")
+	if found := onlooker.Status().Target("prod").Findings; len(found) != 1 {
+		t.Errorf("the controller that a peer holds is a cause of its own: %+v", found)
+	}
+	r.leader.Resume()
+	r.workers.Reconnect()
+	for _, d := range []*harness.Daemon{holder, onlooker} {
+		if incident := historyWait(t, 1, "--address", d.Address)[0]; !strings.Contains(incident.Cause, "5 of 5 nodes") || len(incident.Extent) > 0 {
+			t.Errorf("the cause is %q, and the extent %q", incident.Cause, incident.Extent)
+		}
+	}
+}
+
 func TestHostsThatCannotAgreeAllPage(t *testing.T) {
 	r := newPeersRig(t)
 	r.hosts[1].intercept(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
@@ -277,6 +302,9 @@ func TestAControlPlaneHostThatIsDownPagesOnce(t *testing.T) {
 		}
 		return nil
 	})
+	incident := historyWait(t, 1, "--address", r.daemons[0].Address)[0]
+	coreWantText(t, "the cause", incident.Cause, "1 of 3 control-plane hosts", "cp-2")
+	coreWantText(t, "the extent", strings.Join(incident.Extent, "; "), "no quorum")
 }
 
 func TestOneHostIsEnoughToKeepNodesAndPagesOnce(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,6 +27,7 @@ func TestThePageInABrowser(t *testing.T) {
 		name string
 		run  func(*testing.T, *coreRig, pageTab)
 	}{
+		{"a probe of all nodes", pageOfAllNodes}, // first, while the cluster has no others
 		{"an outage", pageThroughAnOutage},
 		{"300 targets", pageOfAFleet},
 		{"5000 nodes", pageOfALargeCluster},
@@ -102,7 +104,7 @@ func pageThroughAnOutage(t *testing.T, r *coreRig, tab pageTab) {
 	kubelets.PowerOff(kubelets.Names[8])
 	kubelets.CutOff(kubelets.Names[:8]...)
 	d.WaitDependent("prod", "cluster-autoscaler", "Held")
-	tab.WaitText("eu-west-1a 4 kept Ready", "eu-west-1b 4 kept Ready", "eu-west-1c 1 dead 3 renewing")
+	tab.WaitText("2 whole zones are silent (eu-west-1a, eu-west-1b)", "eu-west-1a 4 kept Ready", "eu-west-1b 4 kept Ready", "eu-west-1c 1 dead 3 renewing")
 	tab.showsAtOnce("hold", "Live", "Black", "of 12 nodes", "Kept Ready", "Held cluster-autoscaler since", "at most (in 1h5", "blackwatch release")
 
 	tab.Click(".incident details summary")
@@ -131,6 +133,27 @@ func pageThroughAnOutage(t *testing.T, r *coreRig, tab pageTab) {
 	tab.Wait(pageIsLive)
 	d.Kill()
 	tab.Wait(pageIsOutOfDate)
+}
+
+func pageOfAllNodes(t *testing.T, r *coreRig, tab pageTab) {
+	r.Kubelets(controlplane.KubeletOptions{Count: 3, Period: time.Second, Customize: func(i int, node *corev1.Node) {
+		node.Labels[corev1.LabelTopologyZone] = fmt.Sprint("zone-", i/2)
+	}})
+	d := r.start(coreTarget + "  - {name: kubelets, nodeLeases: {}}\n")
+	tab.Open("http://" + d.Address + "/")
+	tab.showsAtOnce("zones", "3 nodes", "zone-0 2 renewing", "zone-1 1 renewing")
+	lists := func() int {
+		return len(r.Audit(r.user, func(request controlplane.Request) bool { return request.Resource == "nodes" }))
+	}
+	// Several parts of a daemon list the nodes as it starts.
+	harness.Eventually(t, func() error {
+		before := lists()
+		time.Sleep(6 * time.Second) // longer than between two checks of whether the zones are due
+		if more := lists() - before; more > 0 {
+			return fmt.Errorf("a healthy cluster's nodes were listed %d times more", more)
+		}
+		return nil
+	})
 }
 
 func pageOfAFleet(t *testing.T, r *coreRig, tab pageTab) {

@@ -85,6 +85,73 @@ targets:
 	harness.Must(t, r.untouched())
 }
 
+// outsideThePod runs a line as somebody would who has no blackwatch, and a kubectl that can only enter the daemon's pod.
+func outsideThePod(t *testing.T, line string) harness.Command {
+	t.Helper()
+	pod, err := os.Hostname()
+	harness.Must(t, err)
+	bin := t.TempDir()
+	harness.Must(t, os.WriteFile(filepath.Join(bin, "kubectl"), fmt.Appendf(nil, `#!/bin/sh
+[ "$1" = exec ] && shift || exit 99
+[ "$1" = -it ] && shift
+[ "$1 $2 $3 $4" = "--namespace=ops %s -- blackwatch" ] && shift 4 || exit 99
+exec %q "$@"
+`, pod, harness.Binary(t)), 0o700))
+	return harness.Command{Path: "/bin/sh", Args: []string{"-c", "exec " + line}, Env: []string{"PATH=" + bin}}
+}
+
+// The kubeconfig is a file in the pod, and names a server that is down. The webhook and the release cover the whole cluster.
+func TestCommandsWorkForADaemonInAPod(t *testing.T) {
+	t.Parallel()
+	core := newCoreRig(t, harness.Private(t))
+	r := &remedyWebhookRig{remedyRig: newRemedyRig(t, core.Cluster), name: "policy.example.com", backend: core.Webhook()}
+	everything := r.backend.Validating(r.name, controlplane.WebhookRule("*", "*", "*"))
+	everything.NamespaceSelector = &metav1.LabelSelector{}
+	r.Register(everything)
+	r.before = r.configuration()
+	core.Deployment("api", 2)
+	address := harness.FreeAddress(t)
+	config := harness.File(t, "config.yaml", core.config(strings.Replace(coreTarget, "$INTERNAL}",
+		fmt.Sprintf("%q, server: %q, serverName: localhost}", core.Kubeconfig(core.user, "https://"+harness.FreeAddress(t)), core.URL), 1)+
+		"  - {name: renewal, leaseRenewal: {namespace: $NS}}\n  - {name: admission, webhooks: {}}\n"+coreHeld("load-balancer", "api")))
+	d := harness.Command{
+		Args: []string{"run", "--config", config, "--listen", address}, Env: []string{"KUBERNETES_SERVICE_HOST=127.0.0.1", "POD_NAMESPACE=ops"},
+	}.Start(t, address)
+	d.ConfigPath = config
+	coreWaitAllUp(d)
+	run := func(pattern string, wantCode int) string {
+		t.Helper()
+		line := offeredCommand(t, d, "prod", pattern)
+		result := outsideThePod(t, line).Run(t)
+		if result.Code != wantCode {
+			t.Fatalf("%q exited with %d:\n%s", line, result.Code, result.Output())
+		}
+		return result.Stdout
+	}
+
+	r.backend.Set(controlplane.WebhookRefuse)
+	d.WaitProbe("prod", "renewal", "Black")
+	d.WaitProbe("prod", "admission", "Black")
+	coreWantText(t, "what look prints", run(`blackwatch check `, 2), "webhook "+r.name, "--server="+core.URL)
+	repair := outsideThePod(t, offeredCommand(t, d, "prod", `blackwatch bypass `)).Start(t, "")
+	harness.Eventually(t, r.bypassed)
+	repair.Kill()
+	run(`--undo`, 0)
+	harness.Must(t, r.untouched())
+	r.backend.Set(controlplane.WebhookAllow)
+	coreWaitAllUp(d)
+
+	core.blackOut(d)
+	core.WaitReplicas("api", 0)
+	run(`release --config=`, 0)
+	core.WaitReplicas("api", 2)
+	run(`--for=0`, 0)
+	core.WaitReplicas("api", 0)
+	d.Reload("targets: [")
+	run(`release --kubeconfig=.* --server=`, 0)
+	core.WaitReplicas("api", 2)
+}
+
 // A release with no config covers the whole cluster, so this test has one of its own.
 func TestCommandsWorkWithASecretAndABrokenConfig(t *testing.T) {
 	t.Parallel()

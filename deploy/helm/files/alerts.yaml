@@ -1,10 +1,11 @@
-# Prometheus alert rules for Blackwatch. docs/guides/monitoring.md says what to do about each.
+# Prometheus alert rules for Blackwatch. docs/reference/metrics.md lists them.
 groups:
 # The daemon's `notify` pushes this group's alerts by itself.
 - name: blackwatch
   rules:
   - alert: BlackwatchProbeBlack
-    # One for each root cause. The second half keeps it firing through Unknown: losing sight of an outage is not its end.
+    # One for each root cause. The rest keeps it firing through Unknown, and while a Cluster is paused:
+    # losing sight of an outage is not its end.
     expr: |
       max without (state) (blackwatch_finding{state="Black", probe!=""})
       or (
@@ -13,6 +14,11 @@ groups:
         unless on (instance, target, probe) blackwatch_finding{finding=~"untried/.*"}
         unless on (instance, target) blackwatch_target_paused == 1
       )
+      or (
+        max without (alertname, alertstate, severity) (ALERTS{alertname="BlackwatchProbeBlack", alertstate="firing"})
+        and on (instance, target) blackwatch_target_muted == 1
+        unless on (instance, target, probe) blackwatch_probe_state{state=~"Up|Degraded"} == 1
+      )
     labels: {severity: critical}
     annotations:
       summary: "{{ $labels.target }}: {{ $labels.finding }} is Black"
@@ -20,7 +26,7 @@ groups:
       runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
 
   - alert: BlackwatchNodesDead
-    # It too keeps firing through Unknown.
+    # It keeps firing likewise.
     expr: |
       blackwatch_nodes_not_answering == 1
       or (
@@ -28,6 +34,11 @@ groups:
         and on (instance, target, probe) blackwatch_probe_state{state="Unknown"} == 1
         unless on (instance, target, probe) blackwatch_finding{finding=~"untried/.*"}
         unless on (instance, target) blackwatch_target_paused == 1
+      )
+      or (
+        max without (alertname, alertstate, severity) (ALERTS{alertname="BlackwatchNodesDead", alertstate="firing"})
+        and on (instance, target) blackwatch_target_muted == 1
+        unless on (instance, target, probe) blackwatch_probe_state{state="Up"} == 1
       )
     labels: {severity: critical}
     annotations:
@@ -196,7 +207,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Blackwatch holds something that its config does not cover
-      description: "Nothing will release it by itself. `blackwatch status` names it, and `blackwatch release` puts it back."
+      description: "It stays held until its maxHold ends. `blackwatch status` names it, and `blackwatch release` puts it back."
       runbook_url: https://github.com/blackwatch-dev/blackwatch/blob/main/docs/on-call.md
 
 # What no single instance can say of itself.

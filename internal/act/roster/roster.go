@@ -44,7 +44,9 @@ type Options struct {
 	HasTarget func(name string) bool
 	// Release carries out a peer's request.
 	Release func(context.Context, model.ReleaseRequest) error
-	Log     logrus.FieldLogger
+	// OnView, if it is set, is told the outcome of each look.
+	OnView func(model.Installation)
+	Log    logrus.FieldLogger
 }
 
 // A Roster keeps one target's view of its installation. A nil one sees nothing.
@@ -178,8 +180,11 @@ func (r *Roster) show(err error) {
 		view.PeersUnseen = kube.Describe(err)
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.view = view
+	r.mu.Unlock()
+	if r.OnView != nil {
+		r.OnView(view)
+	}
 }
 
 var (

@@ -156,7 +156,7 @@ func render(vertices []*vertex, in Input) []Finding {
 			access = v.seenBy.Access
 		}
 		repair, undo := v.remedy()
-		f.Look, f.Repair, f.Undo = access.Quote(look), access.Quote(repair), access.Quote(undo)
+		f.Look, f.Repair, f.Undo = access.quoteLook(look), access.Quote(repair), access.Quote(undo)
 		if len(v.effects) > 0 {
 			f.Effects = render(v.effects, in)
 		}

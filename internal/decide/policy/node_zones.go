@@ -46,6 +46,18 @@ func (m *NodeMonitor) countByZone(j Judgement) []model.ZoneCount {
 	return fewZones(zones)
 }
 
+// RenewingByZone counts nodes that all renew their Leases.
+func RenewingByZone(nodes []Node) (zones []model.ZoneCount) {
+	sizes := map[string]int{}
+	for _, n := range nodes {
+		sizes[n.Zone]++
+	}
+	for name, size := range sizes {
+		zones = append(zones, model.ZoneCount{Zone: name, Renewing: size})
+	}
+	return fewZones(zones)
+}
+
 // fewZones sorts zones by name. If they are too many, those with the fewest silent nodes come last, as one.
 func fewZones(zones []model.ZoneCount) []model.ZoneCount {
 	byName := func(a, b model.ZoneCount) int { return cmp.Compare(a.Zone, b.Zone) }

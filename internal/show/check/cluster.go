@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,7 +24,9 @@ import (
 // Cluster says which cluster to check when there is no config. The zero value is the one that kubectl would use.
 type Cluster struct {
 	Kubeconfig, Context string
-	ExternalServer      string
+	// Server and ServerName replace what the kubeconfig says, as in kubectl.
+	Server, ServerName string
+	ExternalServer     string
 	// Namespaces have their workloads checked, as kube-system always has.
 	Namespaces []string
 }
@@ -45,7 +48,7 @@ func (c Cluster) Config() (*config.Config, error) {
 	}
 	if c.ExternalServer != "" {
 		external := internal
-		external.Server = c.ExternalServer
+		external.Server, external.ServerName = c.ExternalServer, ""
 		target.External = &external
 	}
 	for _, namespace := range evidence.Union(nil, c.Namespaces...) {
@@ -81,6 +84,13 @@ func (c Cluster) Flags() (flags []string) {
 	if c.Context != "" {
 		flags = append(flags, "--context="+c.Context)
 	}
+	if server, err := url.Parse(c.Server); err == nil && c.Server != "" {
+		server.User = nil // a password stays out of every report
+		flags = append(flags, "--server="+server.String())
+	}
+	if c.ServerName != "" {
+		flags = append(flags, "--tls-server-name="+c.ServerName)
+	}
 	return flags
 }
 
@@ -108,7 +118,7 @@ func (c Cluster) Connection() (config.Connection, error) {
 	switch {
 	case paths != "":
 	case os.Getenv("KUBERNETES_SERVICE_HOST") != "" && c.Context == "":
-		return config.Connection{}, nil
+		return config.Connection{Server: c.Server, ServerName: c.ServerName}, nil
 	default:
 		return config.Connection{}, fmt.Errorf("there is no kubeconfig at %s: give --kubeconfig or --config", strings.Join(candidates, " or "))
 	}
@@ -127,7 +137,7 @@ func (c Cluster) Connection() (config.Connection, error) {
 	case kubeconfig.Contexts[context] == nil:
 		return config.Connection{}, fmt.Errorf("%s has no context %q; `kubectl config get-contexts` lists them", paths, context)
 	}
-	return config.Connection{Kubeconfig: paths, Context: context}, nil
+	return config.Connection{Kubeconfig: paths, Context: context, Server: c.Server, ServerName: c.ServerName}, nil
 }
 
 // CouldNotTell is the exit code when a probe is Unknown, or none could run.

@@ -22,11 +22,64 @@ func (r recent) first(matches func(*Incident) bool) *Incident {
 	return nil
 }
 
-// home returns the incident that an entry belongs to, or nil.
-func (r recent) home(e Entry) *Incident {
-	if waiting := r.first(func(i *Incident) bool { return slices.Contains(i.troubled, subject{e.Kind, e.Name}) }); waiting != nil {
-		return waiting
+// A placed entry has the incident that it belongs to, or nil.
+type placed struct {
+	Entry
+	home *Incident
+}
+
+// place finds where an entry belongs. A probe that sees unrelated faults keeps an incident open for each.
+func (r recent) place(e Entry) (all []placed) {
+	about := subject{e.Kind, e.Name}
+	waiting := slices.DeleteFunc(slices.Clone(r), func(i *Incident) bool { return !slices.Contains(i.troubled, about) })
+	if len(waiting) == 0 {
+		return []placed{{e, r.home(e)}}
 	}
+	if len(e.Own) == 0 {
+		for _, i := range waiting {
+			all = append(all, placed{e, i})
+		}
+		return all
+	}
+
+	shares, news := r.share(e, waiting)
+	for _, i := range waiting {
+		part := e
+		switch part.Own = shares[i]; {
+		case len(part.Own) == 0:
+			all = append(all, placed{Entry{Time: e.Time, Kind: e.Kind, Name: e.Name, Message: "it now sees only other faults", Effect: Clears}, i})
+		case len(part.Own) == len(e.Own) || !slices.Equal(part.Own, i.sees[about]):
+			all = append(all, placed{part, i})
+		}
+	}
+	if len(news.Own) > 0 {
+		all = append(all, news)
+	}
+	return all
+}
+
+// share deals an entry's own faults out to the incidents that wait for its probe. What none of them takes is news.
+func (r recent) share(e Entry, waiting recent) (shares map[*Incident][]string, news placed) {
+	shares, news.Entry = map[*Incident][]string{}, e
+	// Began is that of the probe's first fault.
+	news.Own, news.Began = nil, time.Time{}
+	for _, id := range e.Own {
+		if i := waiting.first(func(i *Incident) bool { return slices.Contains(i.sees[subject{e.Kind, e.Name}], id) }); i != nil {
+			shares[i] = append(shares[i], id)
+		} else {
+			news.Own = append(news.Own, id)
+		}
+	}
+	// A fault that takes the place of another is the same outage with a new face.
+	news.home = cmp.Or(waiting.first(func(i *Incident) bool { return len(shares[i]) == 0 }), r.home(news.Entry))
+	if slices.Contains(waiting, news.home) {
+		shares[news.home], news.Own = append(shares[news.home], news.Own...), nil
+	}
+	return shares, news
+}
+
+// home returns the incident of an entry that none waits for, or nil.
+func (r recent) home(e Entry) *Incident {
 	switch {
 	case e.Effect == Opens:
 		return cmp.Or(r.first(func(i *Incident) bool { return slices.ContainsFunc(e.roots(), i.lastsFor) }),

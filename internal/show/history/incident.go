@@ -16,6 +16,7 @@ const (
 	Probe     Kind = "probe"
 	Dependent Kind = "dependent"
 	KeptNodes Kind = "nodes"
+	Hosts     Kind = "hosts"
 	Action    Kind = "action"
 	Daemon    Kind = "daemon"
 )
@@ -34,8 +35,8 @@ type Entry struct {
 	Cause string `json:"cause,omitempty"`
 	// Faults are all that was wrong then, the worst root cause first.
 	Faults []model.Fault `json:"faults,omitempty"`
-	// Own has the IDs of those that this probe sees itself. It serves to find the entry's incident, and is not stored.
-	Own []string `json:"-"`
+	// Own has the IDs of those that this probe sees itself. It serves to find the entry's incident, and is stored but not shown.
+	Own []string `json:"own,omitempty"`
 	// Began is when the trouble began, if a Lease or the record of a hold shows that to be before Time.
 	Began time.Time `json:"began,omitzero"`
 	// Onset is that in the record of a hold.
@@ -57,7 +58,8 @@ const (
 	Stands Effect = "stands"
 )
 
-// An Incident lasts while a target's probe is Black, most of its nodes are dead, a dependent is held or a node is kept Ready.
+// An Incident lasts while a target's probe is Black, most of its nodes are dead, a control-plane host is lost, a dependent
+// is held or a node is kept Ready.
 type Incident struct {
 	Target string    `json:"target"`
 	Start  time.Time `json:"start"`

@@ -35,12 +35,18 @@ func (l *Log) Record(target string, e Entry) {
 	// Whoever can write to a held object can write its record.
 	e.Onset.Cause.ID, e.Onset.Cause.Summary = evidence.Cut(e.Onset.Cause.ID, maxMessage), evidence.Cut(e.Onset.Cause.Summary, maxMessage)
 	e.Onset.Cause.Root = ""
+	var lines []line
 	others := l.recent[target]
-	switch home := others.home(e); {
-	case home != nil:
-		l.record(line{Target: target, Start: home.origin.opened, Entry: others.trim(e, home)})
-	case e.Effect == Opens || e.Effect == Stands:
-		l.record(line{Target: target, Start: e.Time, Entry: others.trim(e, nil)})
+	for _, p := range others.place(e) {
+		switch {
+		case p.home != nil:
+			lines = append(lines, line{Target: target, Start: p.home.origin.opened, Entry: others.trim(p.Entry, p.home)})
+		case p.Effect == Opens || p.Effect == Stands:
+			lines = append(lines, line{Target: target, Start: e.Time, Entry: others.trim(p.Entry, nil)})
+		}
+	}
+	for _, entry := range lines {
+		l.record(entry)
 	}
 }
 

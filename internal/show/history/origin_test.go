@@ -42,6 +42,7 @@ func TestALastingFaultSwallowsNoOutage(t *testing.T) {
 		return f
 	}
 	lasting, outage := black(0, "d", dns).seeing("d"), black(day, "w", dns, webhook).seeing("w")
+	both := black(day, "d", dns, webhook).seeing("d", "w").since(0)
 	for name, c := range map[string]struct {
 		entries []Entry
 		want    string
@@ -59,6 +60,13 @@ func TestALastingFaultSwallowsNoOutage(t *testing.T) {
 			[]Entry{outage, up(day+900, "w"), black(day+910, "l", dns, leader).seeing("l").since(day + 890)},
 			"dns [] 0 open; webhook [leader] 86400 open",
 		},
+		"a second fault of one probe": {[]Entry{both}, "dns [] 0 open; webhook [] 86400 open"},
+		"the second one ends":         {[]Entry{both, black(day+9, "d", dns).seeing("d")}, "dns [] 0 open; webhook [] 86400"},
+		"the first one ends":          {[]Entry{both, black(day+9, "d", webhook).seeing("w")}, "dns [] 0; webhook [] 86400 open"},
+		"both end":                    {[]Entry{both, up(day+9, "d")}, "dns [] 0; webhook [] 86400"},
+		"a second fault comes soon":   {[]Entry{black(60, "d", dns, webhook).seeing("d", "w")}, "dns [webhook] 0 open"},
+		"a second fault follows":      {[]Entry{black(day, "d", dns, under(dns, leader)).seeing("d", "l")}, "dns [leader] 0 open"},
+		"one fault replaces another":  {[]Entry{black(day, "d", webhook).seeing("w")}, "dns [webhook] 0 open"},
 		"what had healed comes back": {
 			[]Entry{black(9, "w", dns, webhook).seeing("w"), up(20, "w"), outage}, "dns [webhook] 0 open; webhook [] 86400 open",
 		},

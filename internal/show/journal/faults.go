@@ -43,8 +43,8 @@ func (j *Journal) recordProbe(v verdict.Verdict) {
 	switch {
 	case beginsIncident(v.State, v.Reason):
 		probes := j.Probes()
-		entry.Effect, entry.Began, entry.Faults = history.Opens, v.SilentSince, j.faultsOf(slices.Clone(probes))
-		for _, f := range j.faultsOf(slices.DeleteFunc(slices.Clone(probes), func(p report.Probe) bool { return p.Name != v.Name })) {
+		entry.Effect, entry.Began, entry.Faults = history.Opens, v.SilentSince, j.faultsOf(slices.Clone(probes), j.installation.Hosts)
+		for _, f := range j.faultsOf(slices.DeleteFunc(slices.Clone(probes), func(p report.Probe) bool { return p.Name != v.Name }), nil) {
 			entry.Own = append(entry.Own, f.ID)
 		}
 		if len(entry.Faults) > 0 {
@@ -56,16 +56,47 @@ func (j *Journal) recordProbe(v verdict.Verdict) {
 	j.History.Record(j.Target, entry)
 }
 
+// Installation takes what is known of the other instances and of the control-plane hosts.
+func (j *Journal) Installation(view model.Installation) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.installation = view
+	lost, gist := j.faultsOf(nil, view.Hosts), "none"
+	if len(lost) > 0 {
+		gist = lost[0].ID
+	}
+	if !view.HostsListed || !j.lostHosts.News("", gist) {
+		return
+	}
+	entry := history.Entry{Time: time.Now(), Kind: history.Hosts, Name: findings.KindHosts}
+	if len(lost) == 0 {
+		entry.Effect, entry.State, entry.Message = history.Clears, model.Up.String(), "no control-plane host is known to be lost"
+	} else {
+		entry.Effect, entry.State, entry.Reason = history.Opens, model.Black.String(), findings.ReasonHostDown
+		entry.Message, entry.Faults, entry.Own, entry.Began = lost[0].Summary, lost, []string{lost[0].ID}, entry.Time
+		for _, host := range view.Hosts {
+			if !host.DownSince.IsZero() && host.DownSince.Before(entry.Began) {
+				entry.Began = host.DownSince
+			}
+		}
+	}
+	j.History.Record(j.Target, entry)
+}
+
 // beginsIncident is true also of nodes that would have made Black, had they not been found dead. They page too.
 func beginsIncident(state model.State, reason string) bool {
 	return state == model.Black || state == model.Degraded && reason == model.ReasonNodesNotAnswering
 }
 
 // faultsOf returns each root cause that begins an incident, followed by its effects. What we have stopped on purpose is none.
-func (j *Journal) faultsOf(probes []report.Probe) (faults []model.Fault) {
-	t := report.Target{Probes: probes}
-	for _, name := range slices.Sorted(maps.Keys(j.holds)) {
-		t.Dependents = append(t.Dependents, report.Dependent{Name: name, State: string(scaler.Held), Controller: j.Controllers[name]})
+func (j *Journal) faultsOf(probes []report.Probe, hosts []model.ControlPlaneHost) (faults []model.Fault) {
+	t := report.Target{Probes: probes, Installation: model.Installation{Hosts: hosts}}
+	for _, name := range slices.Sorted(maps.Keys(j.Controllers)) {
+		d := report.Dependent{Name: name, Controller: j.Controllers[name], HeldOn: j.installation.OtherHolders(name)}
+		if _, held := j.holds[name]; held {
+			d.State = string(scaler.Held)
+		}
+		t.Dependents = append(t.Dependents, d)
 	}
 	t.Diagnose()
 	for _, root := range t.Findings {

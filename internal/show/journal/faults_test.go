@@ -100,6 +100,35 @@ func TestAControllerThatWeHoldIsNoPartOfTheExtent(t *testing.T) {
 	}
 }
 
+func TestAControllerThatAPeerHoldsIsNoPartOfTheExtent(t *testing.T) {
+	for state, want := range map[model.PeerState][]string{model.PeerActing: nil, model.PeerSilent: {"it is silent"}} {
+		j, kubelets, controller := newJournal(), verdictOf("nodeLeases", model.Black, "nodes are silent"), verdictOf("controllerLease", model.Black, "it is silent")
+		controller.Evidence.Faults = []evidence.Fault{{Subject: evidence.Subject{Kind: evidence.Controller, Name: "kube-controller-manager"}, Summary: controller.Message}}
+		j.Controllers = map[string]string{"dependent": "kube-controller-manager"}
+		see(j, kubelets)
+		j.Installation(model.Installation{Peers: []model.Peer{{Node: "cp-2", State: state, Status: model.PeerStatus{Held: []string{"dependent"}}}}})
+		see(j, kubelets, controller)
+		if all := j.History.Incidents(); len(all) != 1 || !slices.Equal(all[0].Extent, want) {
+			t.Errorf("while the peer is %s: %+v, want the extent %q", state, all, want)
+		}
+	}
+}
+
+func TestALostHostMakesAnIncidentUnlessItWasCordoned(t *testing.T) {
+	j := newJournal()
+	withThird := func(third model.ControlPlaneHost) {
+		third.Name = "c"
+		j.Installation(model.Installation{HostsListed: true, Hosts: []model.ControlPlaneHost{{Name: "a"}, {Name: "b"}, third}})
+	}
+	withThird(model.ControlPlaneHost{DownSince: time.Now(), Cordoned: true})
+	wantIncidents(t, j)
+	withThird(model.ControlPlaneHost{DownSince: time.Now()})
+	j.Installation(model.Installation{})
+	wantIncidents(t, j, "1 of 3 control-plane hosts cannot be heard from: c, not over")
+	withThird(model.ControlPlaneHost{})
+	wantIncidents(t, j, "1 of 3 control-plane hosts cannot be heard from: c")
+}
+
 func TestDeadNodesMakeAnIncidentIfTheyPage(t *testing.T) {
 	j, kubelets := newJournal(), verdictOf("nodeLeases", model.Degraded, "1 of 3 nodes are dead")
 	kubelets.Reason = model.ReasonSomeNodesSilent

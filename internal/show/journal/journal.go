@@ -32,7 +32,7 @@ type Journal struct {
 	History *history.Log
 	Target  string
 	Probes  func() []report.Probe
-	// Controllers has the leader Lease that each dependent renews, where that is known.
+	// Controllers has every dependent, with the leader Lease that it renews where that is known.
 	Controllers map[string]string
 
 	mu                                  sync.Mutex
@@ -44,6 +44,9 @@ type Journal struct {
 	mostKept   int
 	// sawNodes is set once the kept nodes have been counted.
 	sawNodes, standingBy bool
+	// installation is the latest view of the peers and hosts, and lostHosts what was last recorded of the latter.
+	installation model.Installation
+	lostHosts    loop.Once
 
 	actions []model.Action
 	counts  []report.ActionCount

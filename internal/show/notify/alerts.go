@@ -23,6 +23,8 @@ type alert struct {
 	wording
 	// covers are the findings that it tells of, and roots those of them that are causes. The worst is first in both.
 	covers, roots []string
+	// mentions is that of its first match, for as long as that stays true.
+	mentions string
 }
 
 // wording is how to tell a chat that an alert has ended.
@@ -36,6 +38,17 @@ func (a alert) firing() bool { return a.EndsAt.IsZero() }
 // alerts are keyed by their labels.
 type alerts map[string]alert
 
+// mentioning returns the targets that have an alert which tells the news of a rule as well.
+func (all alerts) mentioning(rule string) map[string]bool {
+	targets := map[string]bool{}
+	for _, a := range all {
+		if a.mentions == rule {
+			targets[a.Labels["target"]] = true
+		}
+	}
+	return targets
+}
+
 // A tracker turns a series of documents into the alerts that fire.
 type tracker struct {
 	found  map[string]time.Time // when each match was first made
@@ -47,7 +60,7 @@ func (t *tracker) update(d report.Document) alerts {
 	next := tracker{found: map[string]time.Time{}, firing: alerts{}}
 	for _, r := range rules {
 		matches := r.find(d)
-		covering := t.byFinding(r.name, matches)
+		covering, mentioned := t.byFinding(r.name, matches), next.firing.mentioning(r.name)
 		for _, m := range matches {
 			labels := map[string]string{"alertname": r.name, "severity": r.severity, "instance": d.Instance}
 			if d.DryRun {
@@ -68,11 +81,14 @@ func (t *tracker) update(d report.Document) alerts {
 			}
 			slices.Sort(keys)
 			for _, key := range slices.Compact(keys) {
+				a, fires := t.firing[key]
+				if !fires && (m.isHandled || mentioned[labels["target"]]) {
+					continue
+				}
 				since := cmp.Or(t.found[key], d.Time)
 				next.found[key] = since
-				a, fires := t.firing[key]
 				if !fires {
-					a = alert{Labels: labels, StartsAt: since.Add(r.wait)}
+					a = alert{Labels: labels, StartsAt: since.Add(r.wait), mentions: m.mentions}
 				}
 				if fires || !d.Time.Before(a.StartsAt.Add(m.patience)) {
 					next.keep(key, a, m)
@@ -94,6 +110,9 @@ func (t *tracker) keep(key string, a alert, m match) {
 	}
 	a.Annotations = map[string]string{
 		"summary": report.Brief(m.summary), "description": report.Brief(m.description), "runbook_url": runbook,
+	}
+	if a.mentions != m.mentions {
+		a.mentions = ""
 	}
 	a.covers, a.roots = m.covers, []string{m.labels["finding"]}
 	a.wording = cmp.Or(a.wording, m.wording, wording{past: m.summary})

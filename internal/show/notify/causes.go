@@ -28,6 +28,9 @@ func causes(state probe.State) func(report.Target) []match {
 				m.summary, m.isNews = t.Name+": "+f.Story(), true
 			}
 			m.past = f.Summary
+			if state == probe.Black && failsToKeep(t) && silencesKubelets(f) {
+				m.description, m.mentions = "Nodes that are cut off are not being kept Ready: "+evidence.Cut(t.KeepAlive.Message, 200)+". "+m.description, keepAliveFails
+			}
 			for part := range f.All() {
 				if part.Probe != "" {
 					m.covers = append(m.covers, part.ID)
@@ -67,7 +70,13 @@ func probeOf(t report.Target, name string) report.Probe {
 // cannotLook leaves out a probe that sees all that it may: that one still acts, and sees a recovery.
 func cannotLook(p report.Probe) bool { return p.State == probe.Unknown && p.Evidence.Unseen == nil }
 
-// outOfSight reports whether the probe behind an alert cannot look. Losing sight of an outage is not its end.
+// outOfSight reports whether the probe behind an alert cannot look, or is muted before it has seen a recovery.
+// Losing sight of an outage is not its end.
 func outOfSight(t report.Target, a alert) bool {
-	return t.Paused == "" && cannotLook(probeOf(t, a.Labels["probe"]))
+	p := probeOf(t, a.Labels["probe"])
+	if t.Muted {
+		// Dead nodes make a probe Degraded, and no worse.
+		return p.State != probe.Up && (p.State != probe.Degraded || a.Labels["alertname"] == nodesDead)
+	}
+	return t.Paused == "" && cannotLook(p)
 }

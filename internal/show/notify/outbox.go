@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 )
 
 // keepResolved bounds what piles up for a receiver that is away.
@@ -27,7 +28,7 @@ func newOutbox() *outbox {
 }
 
 // put takes the alerts that fire now, and notes which have begun or ended.
-func (o *outbox) put(now time.Time, firing alerts) {
+func (o *outbox) put(d report.Document, firing alerts) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for key, a := range firing {
@@ -39,12 +40,11 @@ func (o *outbox) put(now time.Time, firing alerts) {
 	for key, a := range o.firing {
 		if _, still := firing[key]; !still {
 			delete(o.delivered, key)
-			a.EndsAt = now
-			o.pending[key] = a
+			o.pending[key] = a.endedAt(d)
 		}
 	}
 	o.firing = firing
-	maps.DeleteFunc(o.pending, func(_ string, a alert) bool { return !a.firing() && now.Sub(a.EndsAt) > keepResolved })
+	maps.DeleteFunc(o.pending, func(_ string, a alert) bool { return !a.firing() && d.Time.Sub(a.EndsAt) > keepResolved })
 	if len(o.pending) > 0 {
 		o.wake.Raise()
 	}

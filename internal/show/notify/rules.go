@@ -30,6 +30,10 @@ type match struct {
 	patience time.Duration
 	// isNews is set if it never continues the alert of one of its effects.
 	isNews bool
+	// mentions names another alert of the target, whose news this one's description has. That one then does not begin.
+	mentions string
+	// isHandled is set if it is no reason to wake anybody. An alert that fires already goes on.
+	isHandled bool
 }
 
 const (
@@ -37,8 +41,9 @@ const (
 	warning  = "warning"
 	info     = "info"
 
-	probeBlack = "BlackwatchProbeBlack"
-	nodesDead  = "BlackwatchNodesDead"
+	probeBlack     = "BlackwatchProbeBlack"
+	nodesDead      = "BlackwatchNodesDead"
+	keepAliveFails = "BlackwatchKeepAliveFailing"
 
 	degradedAfter = 15 * time.Minute
 	blindAfter    = 10 * time.Minute
@@ -65,7 +70,7 @@ var rules = []rule{
 	{"BlackwatchHeldTooLong", critical, 0, heldTooLong},
 	{"BlackwatchNodesKept", warning, 0, eachTarget(nodesKept)},
 	{"BlackwatchKeptTooLong", warning, 0, keptTooLong},
-	{"BlackwatchKeepAliveFailing", critical, 0, eachTarget(keepAliveFailing)},
+	{keepAliveFails, critical, 0, eachTarget(keepAliveFailing)},
 	{"BlackwatchWebhookBypassed", warning, 0, eachTarget(bypassed)},
 	{"BlackwatchBypassExpired", critical, expiredAfter, eachTarget(bypassExpired)},
 	{"BlackwatchCertificateExpiring", warning, 0, expiring},

@@ -42,7 +42,7 @@ func TestSameAlertsAsTheRuleFileAndAllDocumented(t *testing.T) {
 	data, err := os.ReadFile(rulesFile)
 	must(t, err)
 	must(t, yaml.Unmarshal(data, &file))
-	manual, err := os.ReadFile("../../../docs/guides/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/reference/metrics.md")
 	must(t, err)
 
 	var ours, theirs []string
@@ -94,6 +94,7 @@ func history(minutes int) (all []report.Document) {
 		}
 		for _, name := range []string{"a", "b"} {
 			target := report.Target{Name: name, CanAct: !wrong(name+"act", 6), Paused: either(name+"paused", 25, "maintenance", "")}
+			target.Muted = target.Paused != "" && name == "b"
 			for _, p := range []string{"p", "q"} {
 				state := probe.Up
 				if wrong(name+p+"degraded", 30) {

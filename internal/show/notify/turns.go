@@ -66,7 +66,7 @@ func (t *turns) put(d report.Document, firing alerts, pages map[string]model.Pag
 		}
 	}
 	t.byAlert = next
-	t.box.put(d.Time, ours)
+	t.box.put(d, ours)
 }
 
 // ofOneInstance are the alerts whose cause may lie with the instance. Only their descriptions tell one cause from two.

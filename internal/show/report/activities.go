@@ -49,7 +49,8 @@ func (t rankedTarget) keeping() (all []activity) {
 	if t.KeepsNodes() {
 		names := Names(keep.Nodes)
 		if len(keep.Nodes) < keep.Kept {
-			names = "such as " + Names(keep.Nodes[:min(len(keep.Nodes), 3)])
+			named := keep.Nodes[:min(len(keep.Nodes), 3)]
+			names = fmt.Sprintf("%s and %d more", Names(named), keep.Kept-len(named))
 		}
 		until := t.Until(keep.Until)
 		if keep.Kept > 1 { // each has its own time, counted from its own silence
@@ -76,6 +77,8 @@ func (t rankedTarget) holding() (all []activity) {
 		}
 		if d.Held() || d.Is(scaler.Releasing) || d.Is(scaler.Failed) {
 			all = append(all, a)
+		} else if len(d.HeldOn) > 0 {
+			all = append(all, activity{State: string(scaler.Held), Subject: d.Name + " on " + Names(d.HeldOn), Note: "It is not held on this host."})
 		}
 	}
 	return all

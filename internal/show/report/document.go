@@ -170,6 +170,8 @@ type Dependent struct {
 	HeldSince time.Time `json:"heldSince,omitzero"`
 	// HeldUntil is when maxHold ends the hold. It is zero for a hold with no limit.
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// HeldOn names the other hosts whose daemons hold their own copy of a unit or a static pod.
+	HeldOn []string `json:"heldOn,omitempty"`
 	// Undone counts how often something has lately undone the hold.
 	Undone int `json:"undone,omitempty"`
 	// Stopped is set on a required workload of an active target that has no replicas, and not because we hold it.
@@ -179,6 +181,8 @@ type Dependent struct {
 	OnHost bool `json:"onHost,omitempty"`
 	// Controller names the leader Lease that it renews, if that is known.
 	Controller string `json:"-"`
+	// Fallback is set if holding it keeps the pods of silent nodes.
+	Fallback bool `json:"-"`
 }
 
 // ActionCount is how often an action had an outcome.

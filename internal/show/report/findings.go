@@ -32,10 +32,12 @@ func (t *Target) Diagnose(clusterFlags ...string) {
 		in.Observations = nil
 	}
 	for _, d := range t.Dependents {
+		hold := findings.Hold{Name: d.Name, Subject: d.Subject, Message: d.Message, Since: d.HeldSince, DependsOn: d.DependsOn, Controller: d.Controller}
 		if d.Held() {
-			in.Holds = append(in.Holds, findings.Hold{
-				Name: d.Name, Subject: d.Subject, Message: d.Message, Since: d.HeldSince, DependsOn: d.DependsOn, Controller: d.Controller,
-			})
+			in.Holds = append(in.Holds, hold)
+		} else if len(d.HeldOn) > 0 {
+			hold.Subject, hold.Message = d.Name+" on "+Names(d.HeldOn), "it is not held on this host"
+			in.Holds = append(in.Holds, hold)
 		}
 	}
 	for _, b := range t.Bypasses {
@@ -44,6 +46,11 @@ func (t *Target) Diagnose(clusterFlags ...string) {
 		}
 	}
 	t.Findings = findings.Diagnose(in)
+}
+
+// HeldAnywhere reports whether a dependent is held, by this instance or on another host.
+func (t Target) HeldAnywhere() bool {
+	return slices.ContainsFunc(t.Dependents, func(d Dependent) bool { return d.Held() || len(d.HeldOn) > 0 })
 }
 
 const reasonBypassed = "Bypassed"

@@ -16,7 +16,7 @@ func TestKeptNodesShowInTheTableAndOnThePage(t *testing.T) {
 	}{
 		{model.KeepAlive{}, standingUp, "1 Up"},
 		{model.KeepAlive{Kept: 2, Nodes: []string{"a", "b"}, Until: noon}, standingKept, "a, b"},
-		{model.KeepAlive{Kept: 2000, Nodes: []string{"a", "b"}}, standingKept, "such as a, b"},
+		{model.KeepAlive{Kept: 2000, Nodes: []string{"a", "b"}}, standingKept, "a, b and 1998 more"},
 		{model.KeepAlive{CannotAsk: "port 10250 is closed"}, standingUp, "port 10250 is closed"},
 	} {
 		target := targetIn("prod", probe.Up)

@@ -47,6 +47,7 @@ var (
 	finding        = gauge("finding", "1 for each root cause, with its id and the probe that saw it.", "target", "finding", "probe", "kind", "state")
 	canAct         = gauge("can_act", "Whether every dependent of the target could be acted on now.", "target")
 	paused         = gauge("target_paused", "Whether maintenance or the target's lifecycle withholds new actions.", "target")
+	muted          = gauge("target_muted", "Whether the target's faults are expected, and so make no finding.", "target")
 	conditionState = gauge("condition", "1 for the status that a health condition has, 0 for the others.", "target", "condition", "status")
 	actions        = counter("actions_total", "Actions done, failed, withheld or only reported.", "target", "action", "outcome")
 	zombies        = gauge("zombie_objects", "Objects that carry a ZombieMode condition.", "target")
@@ -119,6 +120,7 @@ func (s scrape) target(t Target) {
 	s.flag(canAct, t.CanAct, t.Name)
 	s.protection(t)
 	s.flag(paused, t.Paused != "", t.Name)
+	s.flag(muted, t.Muted, t.Name)
 	for _, f := range t.Findings {
 		s.value(finding, 1, t.Name, f.ID, f.Probe, f.Kind, f.State.String())
 	}

@@ -99,7 +99,7 @@ func TestOnlyMetricsThatExistAreUsedAndAllAreDocumented(t *testing.T) {
 	if declared := matches(`= (gauge|counter)\("`, read(t, "metrics.go")); len(served) != len(declared) {
 		t.Fatalf("the fixture yields %d of %d metrics", len(served), len(declared))
 	}
-	const manual = "../../../docs/guides/monitoring.md"
+	const manual = "../../../docs/reference/metrics.md"
 	for _, path := range []string{monitoringDir + "alerts.yaml", monitoringDir + "dashboard.json", manual} {
 		used := matches(name, read(t, path))
 		if len(used) == 0 {

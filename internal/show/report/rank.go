@@ -48,7 +48,7 @@ func standingOf(t Target) standing {
 	switch {
 	case has(probe.Black):
 		return standingBlack
-	case slices.ContainsFunc(t.Dependents, Dependent.Held):
+	case t.HeldAnywhere():
 		return standingHeld
 	case t.KeepsNodes():
 		return standingKept

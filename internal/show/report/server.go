@@ -56,19 +56,19 @@ func snapshot(src Source) Document {
 	return d
 }
 
-// serveHistory narrows the incidents to a target, and to those that were open at a time, if the query names them.
+// serveHistory narrows the incidents to a target, and to the one whose first entry has a given time, if the query names them.
 func serveHistory(w http.ResponseWriter, query url.Values, log *history.Log) {
 	incidents := log.Incidents()
 	if target := query.Get("target"); target != "" {
 		incidents = history.Of(incidents, target)
 	}
-	if query.Has("at") {
-		at, err := time.Parse(time.RFC3339, query.Get("at"))
+	if query.Has("incident") {
+		first, err := time.Parse(time.RFC3339, query.Get("incident"))
 		if err != nil {
-			http.Error(w, "at is not a time such as 2026-03-01T12:00:00Z", http.StatusBadRequest)
+			http.Error(w, "incident is not a time such as 2026-03-01T12:00:00Z", http.StatusBadRequest)
 			return
 		}
-		incidents = slices.DeleteFunc(history.Since(incidents, at), func(i history.Incident) bool { return i.Start.After(at) })
+		incidents = slices.DeleteFunc(incidents, func(i history.Incident) bool { return !i.Timeline[0].Time.Equal(first) })
 	}
 	write, contentType := WriteHistoryJSON, "application/json"
 	if query.Get("format") == "markdown" {

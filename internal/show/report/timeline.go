@@ -111,14 +111,13 @@ func newTimeline(incident history.Incident, now time.Time) timeline {
 
 // Markdown returns the address of the incident as Markdown.
 func (t timeline) Markdown() string {
-	// A standby's first entry can be older than the start, which it has from the record of a hold.
-	at := t.Timeline[len(t.Timeline)-1].Time.Format(time.RFC3339Nano)
-	return "history?" + url.Values{"target": {t.Target}, "at": {at}, "format": {"markdown"}}.Encode()
+	first := t.Timeline[0].Time.Format(time.RFC3339Nano)
+	return "history?" + url.Values{"target": {t.Target}, "incident": {first}, "format": {"markdown"}}.Encode()
 }
 
 // lane returns an entry's lane, which a dependent shares with the actions on it.
 func (t *timeline) lane(e history.Entry) *lane {
-	name, probe := cmp.Or(e.Name, "Blackwatch"), e.Kind == history.Probe
+	name, probe := cmp.Or(e.Name, "Blackwatch"), e.Kind == history.Probe || e.Kind == history.Hosts
 	if i := slices.IndexFunc(t.Lanes, func(l *lane) bool { return l.Name == name && l.probe == probe }); i >= 0 {
 		return t.Lanes[i]
 	}

@@ -163,3 +163,18 @@ func TestAStandbyThatSawAnIncidentFirstLinksToIt(t *testing.T) {
 		t.Errorf("%s leads to %q", link, got)
 	}
 }
+
+func TestAnIncidentsLinkLeavesOutThoseThatOverlapIt(t *testing.T) {
+	log := &history.Log{}
+	for day, name := range []string{"dns", "webhook"} {
+		log.Record("prod", history.Entry{
+			Time: noon.AddDate(0, 0, day), Kind: history.Probe, Name: name, Effect: history.Opens, Faults: []model.Fault{{ID: name, Summary: name}}, Own: []string{name},
+		})
+	}
+	for i, cause := range []string{"dns", "webhook"} {
+		link := newTimeline(log.Incidents()[i], noon.AddDate(0, 0, 2)).Markdown()
+		if got := get(t, Document{History: log}, "/"+link); strings.Count(got, "## Incident") != 1 || !strings.Contains(got, "**Cause:** "+cause) {
+			t.Errorf("%s leads to %q", link, got)
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package notify
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/show/report"
+	"github.com/blackwatch-dev/blackwatch/probe"
+)
+
+func TestOnlyARecoveryReadsAsOne(t *testing.T) {
+	in := func(state probe.State, paused string, muted bool) report.Target {
+		return report.Target{Name: "prod", CanAct: true, Paused: paused, Muted: muted, Probes: []report.Probe{{Name: "p", State: state, Message: "it is down"}}}
+	}
+	for _, c := range []struct {
+		then report.Target
+		want string
+	}{
+		{in(probe.Up, "", false), "RESOLVED prod: over after"},
+		{in(probe.Up, "paused", true), "RESOLVED prod: over after"},
+		{in(probe.Black, "paused", true), "FIRING"},
+		{in(probe.Unknown, "paused", true), "FIRING"},
+		{in(probe.Unknown, "being deleted", false), "RESOLVED prod: not known to have recovered, since the target is paused (being deleted): it is down"},
+		{report.Target{Name: "prod", CanAct: true}, "RESOLVED prod: not known to have recovered, since its probe is no longer in the config"},
+		{report.Target{Name: "other", CanAct: true}, "RESOLVED prod: not known to have recovered, since the target is no longer watched"},
+	} {
+		var alerts tracker
+		box := newOutbox()
+		for i, target := range []report.Target{in(probe.Black, "", false), c.then} {
+			target.Diagnose()
+			d := report.Document{Time: time.Unix(int64(i), 0), Targets: []report.Target{target}}
+			box.put(d, alerts.update(d))
+		}
+		if lines := chatLines(slices.Collect(maps.Values(box.unsent()))); len(lines) == 0 || !strings.HasPrefix(lines[0], c.want) {
+			t.Errorf("after %+v a chat reads %q, want %q", c.then, lines, c.want)
+		}
+	}
+}
