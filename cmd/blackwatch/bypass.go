@@ -58,7 +58,7 @@ A removal that fails is retried until it works, or until a second interrupt.`,
 	flags := cmd.Flags()
 	addClusterFlags(cmd, &cluster)
 	addServerFlags(cmd, &cluster)
-	flags.DurationVar(&opts.For, "for", 30*time.Minute, "how long the bypass may last")
+	flags.DurationVar(&opts.For, "for", 30*time.Minute, "how long the bypass may last, up to 24h")
 	flags.BoolVar(&undo, "undo", false, "only remove the bypass, whoever made it")
 	return cmd
 }

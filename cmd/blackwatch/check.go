@@ -39,8 +39,12 @@ func newCheckCommand() *cobra.Command {
 		Long: `Look at a cluster once, and name the root cause of what is broken.
 
 With no --config it checks the cluster that kubectl would use. It changes nothing: every write is a dry run.
-It exits with 2 if anything is Black, else 1 if Degraded or a dependent could not be acted on,
-else 3 if Unknown or it could not run, else 0.`,
+
+The first line that applies gives the exit code:
+  2  something is Black
+  1  something is Degraded, a webhook is bypassed, or Blackwatch could not act
+  3  something is Unknown, or the check could not run
+  0  everything is Up`,
 		Example: "  blackwatch check\n  blackwatch check --context prod --namespace shop\n  blackwatch check --all-contexts\n  blackwatch check --config /etc/blackwatch/config.yaml -o json",
 		Args:    func(cmd *cobra.Command, args []string) error { return couldNotCheck(cobra.NoArgs(cmd, args)) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -65,7 +69,7 @@ else 3 if Unknown or it could not run, else 0.`,
 	flags.StringSliceVarP(&opts.cluster.Namespaces, "namespace", "n", nil, "also check the workloads of this namespace")
 	flags.StringVarP(&opts.output, "output", "o", "text", "text or json")
 	flags.BoolVarP(&opts.verbose, "verbose", "v", false, "leave nothing out of the text")
-	flags.StringSliceVar(&opts.only, "only", nil, "run only the probes of these names or kinds")
+	flags.StringSliceVar(&opts.only, "only", nil, "run only the probes of these names or kinds, and search for no holds")
 	flags.StringSliceVar(&opts.skip, "skip", nil, "leave out the probes of these names or kinds")
 	return cmd
 }

@@ -21,8 +21,8 @@ func newExplainCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "explain --config FILE",
-		Short: "Say what would be done to each dependent and remedy, in what order and why",
-		Long: "Look once, and say for each dependent and remedy what a daemon that leads would do, in what order and why, or what bars it.\n" +
+		Short: "Say what the daemon would do, in what order and why",
+		Long: "Run each probe once, and say what the daemon would do, in what order and why. A single failure counts as Black.\n" +
 			"It changes nothing. --assume rehearses an outage or a recovery.",
 		Example: "  blackwatch explain --config config.yaml\n  blackwatch explain --config config.yaml --assume kubelets=Black",
 	}
@@ -43,6 +43,6 @@ func newExplainCommand() *cobra.Command {
 		return errors.Join(explain.Write(cmd.OutOrStdout(), explained), err)
 	})
 	cmd.Flags().StringSliceVar(&assume, "assume", nil, "take a probe to be Black, Degraded, Up or Unknown, as PROBE=STATE")
-	cmd.Flags().StringVar(&stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for holds on this host, restart budgets, and which remedies are its own")
+	cmd.Flags().StringVar(&stateDir, "state-dir", packagedStateDir, "the daemon's state directory, for its holds, restart budgets and identity; it is only read")
 	return cmd
 }

@@ -35,8 +35,8 @@ func newReleaseCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "release (--config FILE | --state-dir DIR | --kubeconfig FILE)",
-		Short: "Undo holds, marks and bypasses, and keep the daemon off them for a while",
-		Long: `Undo holds, marks and bypasses, with or without a running daemon, and keep it off them for a while.
+		Short: "Undo what Blackwatch has done, and keep the daemon off for a while",
+		Long: `Undo holds, zombie marks and bypasses, and let kept nodes go. It needs no daemon, and keeps any daemon off for a while.
 
 With --config and neither --target nor --dependent, it also releases holds that the config no longer covers.
 With no config it lists what it finds, and undoes it: on this host with --state-dir, and in a cluster with --kubeconfig
@@ -55,12 +55,12 @@ or --context. It always says where it searched, and where it did not.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.DurationVar(&opts.For, "for", time.Hour, "how long no new hold is made; 0 leaves no trace")
+	flags.DurationVar(&opts.For, "for", time.Hour, "how long every instance keeps off; 0 leaves no trace, and ends an earlier --for")
 	flags.StringVar(&opts.config, "config", "", "the daemon's config file")
 	flags.StringVar(&opts.stateDir, "state-dir", "", "the daemon's state directory, for holds on this host; it needs no config")
 	flags.StringVar(&opts.Target, "target", "", "release only this target")
-	flags.StringVar(&opts.Dependent, "dependent", "", "release only this dependent")
-	flags.BoolVar(&opts.All, "all", false, "keep holds off every target, even one that has nothing held")
+	flags.StringVar(&opts.Dependent, "dependent", "", "release only this dependent; kept nodes, marks and bypasses stay")
+	flags.BoolVar(&opts.All, "all", false, "keep Blackwatch off every target, even one with nothing held")
 	flags.StringVar(&opts.cluster.Kubeconfig, "kubeconfig", "", "with no config: search the cluster of this kubeconfig file")
 	flags.StringVar(&opts.cluster.Context, "context", "", "with no config: search the cluster of this kubeconfig context")
 	addServerFlags(cmd, &opts.cluster)

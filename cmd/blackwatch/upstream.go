@@ -69,12 +69,12 @@ func (f *upstreamFlags) define(name string) *flag.FlagSet {
 	set.BoolVar(&f.dryRun, "dry-run", false, "write nothing, take no Lease, and report what would be done")
 
 	set.StringVar(&f.seed.Kubeconfig, "kubeconfig", "", "the seed's kubeconfig (default $KUBECONFIG, else the pod's service account)")
-	set.Float64Var(&f.seed.QPS, "kube-api-qps", 5, "background requests a second to the seed; holds are never held back")
+	set.Float64Var(&f.seed.QPS, "kube-api-qps", 5, "background requests a second to the seed; holds are never slowed")
 	set.IntVar(&f.seed.Burst, "kube-api-burst", 10, "background requests to the seed in a burst")
 
-	set.StringVar(&f.metrics, "metrics-bind-addr", ":9643", "where to serve /metrics, /status and the status page; 0 for nowhere")
-	set.StringVar(&f.health, "health-bind-addr", ":9644", "where to serve /healthz and /readyz; 0 for nowhere")
-	set.StringVar(&f.pprof, "pprof-bind-addr", ":8081", "where to serve /debug/pprof; 0 for nowhere")
+	set.StringVar(&f.metrics, "metrics-bind-addr", ":9643", "where to serve the page, metrics and health checks; 0 turns it off")
+	set.StringVar(&f.health, "health-bind-addr", ":9644", "a second address that serves the same; 0 turns it off")
+	set.StringVar(&f.pprof, "pprof-bind-addr", ":8081", "where to serve /debug/pprof; 0 turns it off")
 	set.BoolVar(&f.localReport, "local-report", true, localReportUsage)
 
 	set.BoolVar(&f.elect, "enable-leader-election", false, "act only while holding the leader Lease")

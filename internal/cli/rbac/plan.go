@@ -1,4 +1,8 @@
 // Package rbac turns a config's needs into the roles, bindings and admission policy of one cluster.
+//
+// They name single objects where RBAC can, and include most optional permissions. They leave out three that would only
+// sharpen a diagnosis: update on Leases that no probe names or shares a namespace with, create for the dry runs of a
+// start-up hook, and the reads that judge a missing Lease.
 package rbac
 
 import (
