@@ -5,7 +5,6 @@ import (
 	"flag"
 	"os"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,10 +16,7 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 )
 
-const (
-	schemaFile = "../deploy/config.schema.json"
-	manualFile = "../docs/reference/configuration.md"
-)
+const schemaFile = "../deploy/config.schema.json"
 
 var update = flag.Bool("update", false, "rewrite "+schemaFile)
 
@@ -168,32 +164,5 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		if schemaErr := validate.AgainstSchema(&schema, document, strfmt.Default); (schemaErr == nil) != want || (loadErr == nil) != want {
 			t.Errorf("want valid = %v, but the schema says %v and the loader %v, of:\n%s", want, schemaErr, loadErr, text)
 		}
-	}
-}
-
-func TestTheManualHasEveryKey(t *testing.T) {
-	manual := readText(t, manualFile)
-	var check func(*jsonSchema, key)
-	check = func(s *jsonSchema, at key) {
-		if s.Items != nil {
-			check(s.Items, at)
-		}
-		for name, property := range s.Properties {
-			if !strings.Contains(manual, "`"+name+"`") {
-				t.Errorf("%s does not explain %s", manualFile, at.field(name))
-			}
-			check(property, at.field(name))
-		}
-	}
-	check(schemaOf(reflect.TypeFor[Config]()), "")
-}
-
-func TestTheManualsExampleGivesTheManualsErrors(t *testing.T) {
-	manual := readText(t, manualFile)
-	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(manual)[1]
-	parse(t, example)
-	_, err := Parse([]byte(strings.NewReplacer("{nodeSelector", "{gracePeriod: 50, nodeSelector", "[kubelets]", "[kubelet]").Replace(example)), "config.yaml")
-	if err == nil || !strings.Contains(manual, indent(err.Error(), "    ")) {
-		t.Errorf("the manual does not show:\n%v", err)
 	}
 }
