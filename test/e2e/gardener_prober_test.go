@@ -38,6 +38,7 @@ func TestGardenerProber(t *testing.T) {
 		"only eligible nodes count":                     gardenerEligibility,
 		"the token arrives late and rotates":            gardenerTokenRotates,
 		"the page's command ends a hold":                gardenerPastedRelease,
+		"the guide's trial pod only reports":            gardenerTrialPod,
 		"Clusters come and go":                          gardenerClustersComeAndGo,
 	})
 
