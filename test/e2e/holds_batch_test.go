@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -59,7 +60,11 @@ func (r *coreRig) pool(count int) func(want ...string) func() error {
 	}
 }
 
-// countNodeWrites returns how many writes Nodes have been sent so far. A hedge, which repeats a slow write, is not counted.
+// holdsSetsAKey matches a patch that sets or removes a key under example.com. In a record, the quote is escaped.
+var holdsSetsAKey = regexp.MustCompile(`[{,]"example\.com/`)
+
+// countNodeWrites returns how many holds and releases Nodes have been sent so far. It leaves out the two writes that a
+// slow machine adds: a hedge, and the amendment by which a holder records that its lists take longer.
 func (r *coreRig) countNodeWrites() (count func() int) {
 	var mu sync.Mutex
 	writes := map[string]bool{}
@@ -71,7 +76,9 @@ func (r *coreRig) countNodeWrites() (count func() int) {
 			}
 			request.Body = io.NopCloser(bytes.NewReader(body))
 			mu.Lock()
-			writes[request.URL.Path+string(body)] = true
+			if holdsSetsAKey.Match(body) {
+				writes[request.URL.Path+string(body)] = true
+			}
 			mu.Unlock()
 		}
 		apiserver.ServeHTTP(w, request)
