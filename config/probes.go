@@ -99,8 +99,12 @@ type NodeLeasesProbe struct {
 	WaitForReady time.Duration `yaml:"waitForReady,omitempty"`
 }
 
-// WorkerNodes selects the nodes that are no part of the control plane.
-const WorkerNodes = "!node-role.kubernetes.io/control-plane"
+const (
+	// ControlPlaneLabel is on the nodes of the control plane.
+	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	// WorkerNodes selects the others.
+	WorkerNodes = "!" + ControlPlaneLabel
+)
 
 // GroupKeys returns the keys in GroupBy.
 func (s NodeLeasesProbe) GroupKeys() []string {

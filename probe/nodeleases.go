@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/graceperiod"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
@@ -23,10 +24,13 @@ import (
 // them, every five minutes.
 func NodeLeases(cluster *kube.Connection, spec config.NodeLeasesProbe, opts LeaseOptions) Excuser {
 	spec = spec.WithDefaults()
-	monitor := policy.NewNodeMonitor(spec, policy.NodeMonitorOptions{
+	return &nodeLeases{conn: cluster, spec: spec, opts: opts, monitor: newNodeMonitor(spec, opts)}
+}
+
+func newNodeMonitor(spec config.NodeLeasesProbe, opts LeaseOptions) *policy.NodeMonitor {
+	return policy.NewNodeMonitor(spec, policy.NodeMonitorOptions{
 		OneRound: opts.OneRound, CountDead: opts.Census.CountDead, MayBeEmpty: opts.Census.MayBeEmpty, KeepAlive: opts.KeepAlive,
 	}, time.Now())
-	return &nodeLeases{conn: cluster, spec: spec, opts: opts, monitor: monitor}
 }
 
 // nodeLeases judges nothing. It makes the reads that its monitor asks for, and words the verdict.
@@ -50,6 +54,10 @@ type nodeLeases struct {
 func (p *nodeLeases) StorageRefused() { p.storageRefused.Store(true) }
 
 func (p *nodeLeases) Probe(ctx context.Context) Result {
+	if p.opts.OneRound && p.opts.FindGracePeriod {
+		p.spec.GracePeriod = graceperiod.OfServers(ctx, p.conn, p.spec.GracePeriod)
+		p.monitor = newNodeMonitor(p.spec, p.opts)
+	}
 	var listErr error
 	step := p.monitor.Begin(time.Now())
 	for {

@@ -56,7 +56,7 @@ func (p *nodeLeases) describeNodes(ctx context.Context, v policy.NodeVerdict) (r
 	case policy.Renewing:
 		result.Reason, result.Message = model.ReasonNodesRenewing, p.renewing(j, silent)
 	case policy.TooFew:
-		result.Reason = model.ReasonTooFewNodes
+		result.Reason, result.Evidence.NoNodes = model.ReasonTooFewNodes, j.Nodes == 0
 		result.Message = fmt.Sprintf("%d eligible nodes are too few to tell an outage from a dead node (minNodes is %d)", j.Nodes, p.spec.MinNodes)
 		if len(silent) > 0 {
 			result.Message = p.outage(j, silent) + "; " + result.Message

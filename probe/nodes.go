@@ -71,7 +71,7 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 	}
 	p.compareLeases(ctx, census, &found)
 	if len(found) == 0 && census.total == 0 {
-		return p.noNodes()
+		return p.noNodes(ctx)
 	}
 	message := fmt.Sprintf("%d of %d nodes are ready", census.total-census.joining, census.total)
 	if census.joining > 0 {
@@ -118,10 +118,18 @@ func (p *nodesProbe) list(ctx context.Context, pools []labels.Selector) (nodeCen
 	return census, err
 }
 
-func (p *nodesProbe) noNodes() Result {
-	why := "the cluster has no nodes"
-	if p.spec.NodeSelector != "" {
-		why = fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector)
+// noNodes is no worse than Degraded, since the cluster may be new or scaled to zero. An apiserver that never had
+// controllers is not meant to run pods.
+func (p *nodesProbe) noNodes(ctx context.Context) Result {
+	const why = "the cluster has no nodes"
+	switch {
+	case p.spec.NodeSelector != "":
+		return nothingMatched(fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector))
+	case !p.opts.ReportsOnly, worthReading(ctx, p.cluster, getRootCA) && isBareAPIServer(ctx, p.cluster):
+		return nothingMatched(why)
 	}
-	return nothingMatched(why)
+	return Result{State: Degraded, Reason: model.ReasonMissingNodes, Message: why, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
+		Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Reason: model.ReasonMissingNodes, Stops: evidence.EveryNode, Degraded: true,
+		Summary: why, Consequence: "no pod can run until a node joins", Look: evidence.Kubectl("get", "nodes,certificatesigningrequests"),
+	}}}}
 }

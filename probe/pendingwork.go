@@ -32,8 +32,8 @@ type pendingWork struct {
 	spec       config.PendingWorkProbe
 	oneRound   bool
 	unobserved generationLag
-	// workloadsDue is when the workloads are next listed.
-	workloadsDue time.Time
+	// These are when all workloads, and all nodes, are next listed.
+	workloadsDue, nodesDue time.Time
 }
 
 // A workCheck returns the fault of one controller, or nil. If it fails, need says what it asked for.
@@ -80,7 +80,7 @@ func (p *pendingWork) checkOf(ctx context.Context, name string, leases []coordin
 	// A distribution may put its own name first, as in k3s-cloud-controller-manager.
 	own := slices.DeleteFunc(slices.Clone(leases), func(lease coordinationv1.Lease) bool { return !strings.HasSuffix(lease.Name, name) })
 	switch {
-	case len(own) == 0 && (name == config.CloudController || p.isBareAPIServer(ctx)):
+	case len(own) == 0 && (name == config.CloudController || isBareAPIServer(ctx, p.cluster)):
 		return nil
 	case name == config.Scheduler:
 		return p.unscheduledPods
@@ -92,10 +92,12 @@ func (p *pendingWork) checkOf(ctx context.Context, name string, leases []coordin
 	}
 }
 
+var getRootCA = kube.Access{Verb: "get", Resource: kube.ConfigMaps, Namespace: metav1.NamespaceSystem, Name: "kube-root-ca.crt"}
+
 // isBareAPIServer tells a control plane that never had controllers from one that hides their Leases, or needs none.
 // Publishing this ConfigMap is among a controller-manager's first jobs.
-func (p *pendingWork) isBareAPIServer(ctx context.Context) bool {
-	_, err := p.cluster.Do(ctx, kube.Request{Path: kube.ConfigMaps.Path(metav1.NamespaceSystem, "kube-root-ca.crt")})
+func isBareAPIServer(ctx context.Context, cluster *kube.Connection) bool {
+	_, err := cluster.Do(ctx, kube.Request{Path: getRootCA.Resource.Path(getRootCA.Namespace, getRootCA.Name)})
 	return apierrors.IsNotFound(err)
 }
 

@@ -22,6 +22,9 @@ import (
 // awaitsCloudTaint is on a new node until the cloud controller has looked it up.
 const awaitsCloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
+// restPerNode is how long each node puts off the next list of them all. No selector finds a taint.
+const restPerNode = time.Second
+
 // cloudSilence returns for how long no cloud controller has renewed its Lease, or zero if one is in time.
 // The Lease of one that another has replaced stays behind, and means nothing.
 func cloudSilence(leases []coordinationv1.Lease, now time.Time, staleAfter time.Duration) (silence time.Duration) {
@@ -42,9 +45,11 @@ type newNodes struct {
 	waiting    map[string]time.Time
 	newestDone time.Time
 	listedAt   time.Time
+	total      int
 }
 
 func (n *newNodes) add(node *corev1.Node) {
+	n.total++
 	switch created := node.CreationTimestamp.Time; {
 	case node.DeletionTimestamp != nil:
 	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == awaitsCloudTaint }):
@@ -63,8 +68,8 @@ func (p *pendingWork) readNewNodes(ctx context.Context, selector string) (*newNo
 
 func (p *pendingWork) uninitializedNodes(ctx context.Context, silence time.Duration) (*evidence.Fault, string, error) {
 	const need = "list nodes"
-	if silence == 0 {
-		// The cloud controller sets this label too, so in a healthy cluster the list is empty.
+	if silence == 0 && time.Now().Before(p.nodesDue) {
+		// The cloud controller sets this label unless the kubelet has, so in a healthy cluster the list is empty.
 		unlabelled, err := p.readNewNodes(ctx, "!"+corev1.LabelInstanceTypeStable)
 		if err != nil || unlabelled.fault(0, p.spec.StaleAfter) == nil {
 			return nil, need, err
@@ -74,7 +79,17 @@ func (p *pendingWork) uninitializedNodes(ctx context.Context, silence time.Durat
 	if err != nil {
 		return nil, need, err
 	}
+	p.nodesDue = time.Now().Add(nodes.rest(p.spec.StaleAfter))
 	return nodes.fault(silence, p.spec.StaleAfter), need, nil
+}
+
+// rest returns how long the next list of all nodes can wait: longer in a larger cluster, but only until a node is overdue.
+func (n *newNodes) rest(staleAfter time.Duration) time.Duration {
+	rest := min(time.Duration(n.total)*restPerNode, longestRest)
+	for _, created := range n.waiting {
+		rest = min(rest, staleAfter-n.listedAt.Sub(created))
+	}
+	return rest
 }
 
 func (n *newNodes) fault(silence, staleAfter time.Duration) *evidence.Fault {

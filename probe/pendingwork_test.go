@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -113,5 +114,35 @@ func TestWhichNodesAreTheCloudControllersUndoneWork(t *testing.T) {
 		if fault := nodes.fault(cloudSilence(leases, pendingNow, time.Minute), time.Minute); stateOfFault(fault) != c.want {
 			t.Errorf("%s: %+v, want %s", name, fault, c.want)
 		}
+	}
+}
+
+func TestWhichJobsAreUndoneWork(t *testing.T) {
+	for name, c := range map[string]struct {
+		job    batchv1.Job
+		undone bool
+	}{
+		"with no status": {batchv1.Job{}, true},
+		"started":        {batchv1.Job{Status: batchv1.JobStatus{StartTime: new(secondsAgo(1))}}, false},
+		"suspended":      {batchv1.Job{Spec: batchv1.JobSpec{Suspend: new(true)}}, false},
+		"just resumed":   {batchv1.Job{Status: batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: batchv1.JobSuspended}}}}, false},
+		"another's":      {batchv1.Job{Spec: batchv1.JobSpec{ManagedBy: new("example.com/queue")}}, false},
+	} {
+		var progress controllerProgress
+		c.job.Generation = 1
+		if progress.addJob(&c.job); (len(progress.behind) > 0) != c.undone {
+			t.Errorf("%s: behind = %v, want undone: %t", name, progress.behind, c.undone)
+		}
+	}
+}
+
+func TestAllNodesAreListedAgainByTheTimeThatOneIsOverdue(t *testing.T) {
+	nodes := newNodes{total: 5000, listedAt: pendingNow}
+	if rest := nodes.rest(time.Minute); rest != longestRest {
+		t.Errorf("with no new node, rest = %s", rest)
+	}
+	nodes.waiting = map[string]time.Time{"new": secondsAgo(20).Time}
+	if rest := nodes.rest(time.Minute); rest != 40*time.Second {
+		t.Errorf("with a new node, rest = %s", rest)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/ptr"
@@ -86,10 +87,24 @@ func (c *controllerProgress) addDeployment(d *appsv1.Deployment) {
 	}
 }
 
+// addJob counts a Job as behind if it has no status at all. The controller writes one even if it may create no pod.
+func (c *controllerProgress) addJob(job *batchv1.Job) {
+	if ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName || ptr.Deref(job.Spec.Suspend, false) {
+		return
+	}
+	observed := job.Generation
+	if job.Status.StartTime == nil && len(job.Status.Conditions) == 0 {
+		observed = 0
+	}
+	c.add(&job.ObjectMeta, observed)
+}
+
 func (c *controllerProgress) read(ctx context.Context, cluster *kube.Connection, query kube.Query) (kube.Listed, error) {
 	switch query.Resource {
 	case kube.Deployments:
 		return kube.ListBuiltIn(ctx, cluster, query, c.addDeployment)
+	case kube.Jobs:
+		return kube.ListBuiltIn(ctx, cluster, query, c.addJob)
 	case kube.ReplicaSets:
 		return kube.ListBuiltIn(ctx, cluster, query, func(r *appsv1.ReplicaSet) { c.add(&r.ObjectMeta, r.Status.ObservedGeneration) })
 	case kube.StatefulSets:
@@ -118,35 +133,68 @@ type idleChange struct {
 	dated bool
 }
 
-// readIdleChanges judges each kind by itself, since one of the controller-manager's loops can stop alone.
-func (p *pendingWork) readIdleChanges(ctx context.Context) (changes []idleChange, need string, _ error) {
-	lagging, rest := generationLag{}, time.Duration(0)
-	queries := []kube.Query{{Resource: kube.Deployments}, {Resource: kube.StatefulSets}, {Resource: kube.DaemonSets}}
-	for i := 0; i < len(queries); i++ {
+// A workSurvey is what one look finds of the controller-manager's loops.
+type workSurvey struct {
+	cluster    *kube.Connection
+	staleAfter time.Duration
+	// earlier is from the last look, and lagging for the next.
+	earlier, lagging generationLag
+
+	objects int
+	changes []idleChange
+	// replicaSets are those of Deployments that have come to a stop.
+	replicaSets []kube.Query
+}
+
+// readEach judges each list by itself, since one of the loops can stop alone. If it fails, need says what it asked for.
+func (s *workSurvey) readEach(ctx context.Context, queries []kube.Query) (need string, _ error) {
+	for _, query := range queries {
 		var progress controllerProgress
-		resource := queries[i].Resource
-		listed, err := progress.read(ctx, p.cluster, queries[i])
+		listed, err := progress.read(ctx, s.cluster, query)
 		if err != nil {
-			return nil, "list " + resource.String(), err
+			return "list " + query.Resource.String(), err
 		}
-		rest += time.Duration(progress.total) * restPerWorkload
-		idleSince := listedAt(listed).Add(-p.spec.StaleAfter)
-		queries = append(queries, progress.stalledReplicaSets(idleSince)...)
-		for _, change := range progress.behind {
-			lag := lagging.note(p.unobserved, &change.meta, change.observed, listed)
-			// A controller that has worked since the change has passed it over, and the fault is that object's own.
-			if !progress.lastStatus.After(earliest(idleSince, listedAt(listed).Add(stampSlack-lag))) {
-				_, dated := lastWrite(&change.meta)
-				name := fmt.Sprintf("%s %s/%s", strings.TrimSuffix(resource.Name, "s"), change.meta.Namespace, change.meta.Name)
-				changes = append(changes, idleChange{name, lag, dated})
-			}
+		s.add(strings.TrimSuffix(query.Resource.Name, "s"), progress, listed)
+	}
+	return "", nil
+}
+
+func (s *workSurvey) add(kind string, progress controllerProgress, listed kube.Listed) {
+	now := listedAt(listed)
+	idleSince := now.Add(-s.staleAfter)
+	s.objects += progress.total
+	s.replicaSets = append(s.replicaSets, progress.stalledReplicaSets(idleSince)...)
+	for _, change := range progress.behind {
+		lag := s.lagging.note(s.earlier, &change.meta, change.observed, listed)
+		workedLately := progress.lastStatus.After(idleSince)
+		// A controller that has worked since the change has passed it over, and the fault is that object's own.
+		workedSince := progress.lastStatus.After(now.Add(stampSlack - lag))
+		if workedLately || workedSince {
+			continue
 		}
+		_, dated := lastWrite(&change.meta)
+		s.changes = append(s.changes, idleChange{fmt.Sprintf("%s %s/%s", kind, change.meta.Namespace, change.meta.Name), lag, dated})
 	}
-	p.unobserved = lagging
-	if len(changes) == 0 {
-		p.workloadsDue = time.Now().Add(min(rest, longestRest))
+}
+
+func (p *pendingWork) readIdleChanges(ctx context.Context) (_ []idleChange, need string, _ error) {
+	workloads := []kube.Query{{Resource: kube.Deployments}, {Resource: kube.StatefulSets}, {Resource: kube.DaemonSets}}
+	survey := workSurvey{cluster: p.cluster, staleAfter: p.spec.StaleAfter, earlier: p.unobserved, lagging: generationLag{}}
+	if need, err := survey.readEach(ctx, workloads); err != nil {
+		return nil, need, err
 	}
-	return changes, "", nil
+	if need, err := survey.readEach(ctx, survey.replicaSets); err != nil {
+		return nil, need, err
+	}
+	if worthReading(ctx, p.cluster, kube.Access{Verb: "list", Resource: kube.Jobs}) {
+		// Most Jobs have succeeded, and are not read. The grant is optional, so the rest stands if this fails.
+		_, _ = survey.readEach(ctx, []kube.Query{{Resource: kube.Jobs, Fields: "status.successful=0"}})
+	}
+	p.unobserved = survey.lagging
+	if len(survey.changes) == 0 {
+		p.workloadsDue = time.Now().Add(min(time.Duration(survey.objects)*restPerWorkload, longestRest))
+	}
+	return survey.changes, "", nil
 }
 
 func (p *pendingWork) unobservedChanges(ctx context.Context) (*evidence.Fault, string, error) {
@@ -182,7 +230,7 @@ func ignoredChanges(changes []idleChange, staleAfter time.Duration) *evidence.Fa
 	}
 	fault := idleController(config.ControllerManager, model.ReasonChangesNotObserved, evidence.Reconciling)
 	fault.Summary = fmt.Sprintf("%s has ignored changes to %s for at least %s", config.ControllerManager, evidence.Count(len(names), "workload"), duration.HumanDuration(longest))
-	fault.Details = []string{"status.observedGeneration is behind in " + firstFew(names)}
+	fault.Details = []string{"the status is behind the spec in " + firstFew(names)}
 	fault.Since, fault.Consequence = time.Now().Add(-longest), "workloads are neither rolled out nor scaled"
 	return fault
 }

@@ -20,6 +20,8 @@ type LeaseOptions struct {
 	Census nodelist.Options
 	// KeepAlive makes [NodeLeases] survey the silent nodes in each result, and look whenever one of their Leases is due.
 	KeepAlive bool
+	// FindGracePeriod makes a single round of [NodeLeases] go by the grace period that the Nodes show, if they show one.
+	FindGracePeriod bool
 }
 
 // An excuse is a moment before which no silence counts. It may be given at any time.

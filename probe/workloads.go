@@ -10,6 +10,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,9 +22,9 @@ import (
 )
 
 // Workloads returns a probe that is Black when a Deployment, StatefulSet or DaemonSet is missing, unhealthy or
-// ignored by its controller. A rollout that keeps within its own limits is healthy.
+// ignored by its controller. A rollout that keeps within its own limits is healthy, unless it is stuck on a pod.
 func Workloads(cluster *kube.Connection, spec config.WorkloadsProbe, opts HealthOptions) Probe {
-	return &workloadsProbe{cluster: cluster, spec: spec.WithDefaults(), opts: opts}
+	return &workloadsProbe{cluster: cluster, spec: spec.WithDefaults(), opts: opts, pods: podReader{cluster: cluster}}
 }
 
 type workloadsProbe struct {
@@ -31,6 +32,9 @@ type workloadsProbe struct {
 	spec       config.WorkloadsProbe
 	opts       HealthOptions
 	unobserved generationLag
+	pods       podReader
+	// staticPodsDue is when the control plane's static pods are next listed.
+	staticPodsDue time.Time
 }
 
 func (p *workloadsProbe) Probe(ctx context.Context) Result {
@@ -42,6 +46,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		found   faults
 		failing []workloadHealth
 		checked int
+		dns     clusterDNS
 		lagging = generationLag{}
 	)
 	for _, kind := range workloadKinds {
@@ -72,7 +77,8 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		for _, w := range workloads {
 			w.kind, w.unobservedFor = kind.name, lagging.note(p.unobserved, &w.ObjectMeta, w.observed, listed)
 			w.stuck = w.stuck || !w.shortSince.IsZero() && listedAt(listed).Sub(w.shortSince) > longestMove
-			if w.fault != "" && (p.opts.ReportsOnly || !w.inRollout) {
+			dns.add(w)
+			if w.fault != "" && (p.opts.ReportsOnly || !w.withinLimits) {
 				failing = append(failing, w)
 			} else {
 				p.judge(ctx, &found, w.withoutFault())
@@ -84,7 +90,14 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 	namespace := p.readNamespace(ctx)
 	namespace.judge(&found)
 	if p.opts.Diagnose {
-		readPods(ctx, p.cluster, failing)
+		p.pods.read(ctx, failing)
+	}
+	if p.opts.ReportsOnly {
+		excuseLeavingNodes(ctx, p.cluster, failing)
+	}
+	if p.reportsOnSystem() {
+		dns.judge(&found)
+		p.judgeStaticPods(ctx, &found)
 	}
 	var (
 		transient []evidence.Fault
@@ -93,8 +106,9 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 	for _, w := range failing {
 		transient = slices.Concat(transient, w.sandboxFaults(), w.noNodeFaults())
 		switch {
-		case w.inRollout && (w.pods == nil || w.pods.Transient()):
-			p.judge(ctx, &found, w.withoutFault())
+		case w.keepsToLimits():
+			w.fault = "" // its next pod may still be refused
+			p.judge(ctx, &found, w)
 		case p.isOnlyMoving(w):
 			transient, moving = append(transient, w.transientFault()), moving+1
 		default:
@@ -111,6 +125,12 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 	result := found.result(model.ReasonWorkloadsHealthy, message)
 	result.Evidence.Faults = append(result.Evidence.Faults, transient...)
 	return result
+}
+
+// reportsOnSystem reports whether the probe stands for all of kube-system, and nothing waits for it.
+func (p *workloadsProbe) reportsOnSystem() bool {
+	s := p.spec
+	return p.opts.ReportsOnly && s.Namespace == metav1.NamespaceSystem && s.Selector == "" && len(s.Kinds)+len(s.Require) == 0
 }
 
 // longestMove is how long a drain or a rollout may keep a Deployment short of pods.
@@ -159,12 +179,21 @@ func (p *workloadsProbe) judge(ctx context.Context, found *faults, w workloadHea
 		fault.Summary, fault.BlamedOn = fault.Subject.String()+" cannot create pods", admission.Refuser(w.refusal)
 		fault.PodLabels, fault.Stops = w.podLabels, w.stops
 	case w.fault != "":
-		found.add(Black, w.kind+"Unhealthy", name, w.account())
+		found.add(p.severityOf(w), w.kind+"Unhealthy", name, w.account())
 		fault = w.unhealthyFault()
 	default:
 		return
 	}
 	found.explainLast(fault)
+}
+
+// severityOf pages nobody for a workload that keeps within its limits, nor in a cluster that has no nodes: that may be
+// new, or scaled to zero.
+func (p *workloadsProbe) severityOf(w workloadHealth) State {
+	if p.opts.ReportsOnly && !w.required && (w.withinLimits || w.findsNoNode()) {
+		return Degraded
+	}
+	return Black
 }
 
 func workloadFault(kind, namespace, name string) evidence.Fault {

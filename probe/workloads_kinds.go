@@ -38,8 +38,10 @@ type workloadHealth struct {
 	// shortSince is since when a Deployment has said that it lacks pods. Pods that are replaced over and over are always new.
 	shortSince time.Time
 	stuck      bool
-	// inRollout is set if its rollout allows for the pods that it lacks. Only they can show that it has gone wrong.
-	inRollout bool
+	// withinLimits is set if its strategy allows for the pods that it lacks. Only they can show that it has gone wrong.
+	withinLimits, rollingOut bool
+	// A DaemonSet has a pod on each of scheduled nodes, and unavailable of those are not.
+	scheduled, unavailable int32
 	// pods is nil unless they were read.
 	pods *podlist.Report
 }
@@ -82,8 +84,16 @@ func deploymentHealth(d *appsv1.Deployment) workloadHealth {
 			w.fault, w.stuck = "is stuck: "+reasonAndMessage(c.Reason, c.Message), true
 		}
 	}
-	if !available {
-		w.fault = fmt.Sprintf("has %d of %d replicas available", d.Status.AvailableReplicas, wanted)
+	w.rollingOut = d.Status.UpdatedReplicas < max(wanted, d.Status.Replicas)
+	shortfall := fmt.Sprintf("has %d of %d replicas available", d.Status.AvailableReplicas, wanted)
+	switch {
+	case !available:
+		w.fault = shortfall
+	case w.stuck || d.Status.UnavailableReplicas == 0:
+	case w.rollingOut:
+		w.fault, w.withinLimits = "is stuck in a rollout, and "+shortfall, true
+	default:
+		w.fault, w.withinLimits = shortfall, true
 	}
 	return w
 }
@@ -92,13 +102,11 @@ func statefulSetHealth(s *appsv1.StatefulSet) workloadHealth {
 	wanted := ptr.Deref(s.Spec.Replicas, 1)
 	w := workloadHealth{ObjectMeta: s.ObjectMeta, observed: s.Status.ObservedGeneration, scaledToZero: wanted == 0}
 	w.selector, w.podLabels = s.Spec.Selector, s.Spec.Template.Labels
-	needed := wanted
-	if s.Status.CurrentRevision != s.Status.UpdateRevision && s.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
-		needed = neededInRollout(wanted, 1)
-	}
-	if s.Status.ReadyReplicas < needed {
+	w.rollingOut = s.Status.CurrentRevision != s.Status.UpdateRevision && s.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType
+	if s.Status.ReadyReplicas < wanted {
 		w.fault = fmt.Sprintf("has %d of %d replicas ready", s.Status.ReadyReplicas, wanted)
 		w.lacksPods = s.Status.Replicas < wanted
+		w.withinLimits = w.rollingOut && s.Status.ReadyReplicas >= neededInRollout(wanted, 1)
 	}
 	return w
 }
@@ -109,14 +117,19 @@ func daemonSetHealth(d *appsv1.DaemonSet) workloadHealth {
 	w.stops = networkRole(d)
 	wanted := d.Status.DesiredNumberScheduled
 	needed := wanted
-	if rollout := d.Spec.UpdateStrategy.RollingUpdate; rollout != nil && d.Status.UpdatedNumberScheduled < wanted {
+	w.rollingOut = d.Status.UpdatedNumberScheduled < wanted
+	if rollout := d.Spec.UpdateStrategy.RollingUpdate; rollout != nil && w.rollingOut {
 		if spare, err := intstr.GetScaledValueFromIntOrPercent(rollout.MaxUnavailable, int(wanted), true); err == nil {
 			needed = neededInRollout(wanted, int32(spare))
+		}
+		// With a surge, a node keeps its old pod until the new one is ready, so the status shows no pod that fails.
+		if surge, _ := intstr.GetScaledValueFromIntOrPercent(rollout.MaxSurge, int(wanted), true); surge > 0 {
+			w.fault, w.withinLimits = fmt.Sprintf("is stuck in a rollout, and up to date on %d of %d nodes", d.Status.UpdatedNumberScheduled, wanted), true
 		}
 	}
 	if d.Status.NumberAvailable < wanted {
 		w.noteUnavailable(d.Status)
-		w.inRollout = d.Status.NumberAvailable >= needed
+		w.withinLimits = d.Status.NumberAvailable >= needed
 	}
 	return w
 }
@@ -125,6 +138,12 @@ func (w *workloadHealth) noteUnavailable(status appsv1.DaemonSetStatus) {
 	wanted := status.DesiredNumberScheduled
 	w.fault = fmt.Sprintf("is available on %d of %d nodes", status.NumberAvailable, wanted)
 	w.lacksPods, w.onFewNodes = status.CurrentNumberScheduled < wanted, 2*status.NumberAvailable > wanted
+	w.scheduled, w.unavailable = status.CurrentNumberScheduled, status.CurrentNumberScheduled-status.NumberAvailable
+}
+
+// keepsToLimits reports whether its strategy allows for the pods that it lacks, and nothing shows that they will not come.
+func (w workloadHealth) keepsToLimits() bool {
+	return w.withinLimits && !w.pods.Broken() && (!w.rollingOut || !w.pods.Stuck())
 }
 
 // withoutFault is for one that is judged only by what is not about its pods, such as a change that goes unnoticed.

@@ -41,7 +41,7 @@ func NetworkFaults(ctx context.Context, cluster *kube.Connection) (found []evide
 	}
 	var failing []workloadHealth
 	_, err := kube.ListBuiltIn(ctx, cluster, kube.Query{Resource: kube.DaemonSets}, func(d *appsv1.DaemonSet) {
-		if w := daemonSetHealth(d); w.stops != 0 && w.fault != "" {
+		if w := daemonSetHealth(d); w.stops != 0 && d.Status.NumberAvailable < d.Status.DesiredNumberScheduled {
 			w.kind = string(evidence.DaemonSet)
 			failing = append(failing, w)
 		}
@@ -50,7 +50,7 @@ func NetworkFaults(ctx context.Context, cluster *kube.Connection) (found []evide
 		return nil
 	}
 	failing = failing[:min(len(failing), mostCulprits)]
-	readPods(ctx, cluster, failing)
+	(&podReader{cluster: cluster}).read(ctx, failing)
 	for _, w := range failing {
 		found = append(found, w.transientFault())
 	}

@@ -1,41 +1,12 @@
 package probe
 
 import (
-	"context"
 	"slices"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/podlist"
 )
-
-// readPods gives the first workloads their pods. That is an extra, so it may lack the permission or the time.
-func readPods(ctx context.Context, cluster *kube.Connection, failing []workloadHealth) {
-	const width = 4
-	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
-	defer cancel()
-	loop.Each(failing[:min(len(failing), mostCulprits)], width, func(i int, w workloadHealth) {
-		mayList := func(resource kube.Resource) bool {
-			return worthReading(ctx, cluster, kube.Access{Verb: "list", Resource: resource, Namespace: w.Namespace})
-		}
-		selector, err := metav1.LabelSelectorAsSelector(w.selector)
-		if err != nil || !mayList(kube.Pods) {
-			return
-		}
-		pods, err := podlist.Read(ctx, cluster, w.Namespace, selector, time.Duration(w.minReadySeconds)*time.Second)
-		if err != nil || len(pods.Failing) == 0 {
-			return
-		}
-		if failing[i].pods = pods; pods.AwaitsSandbox() && mayList(kube.Events) {
-			_ = pods.ExplainSandboxes(ctx, cluster, w.Namespace) // their status stands without
-		}
-	})
-}
 
 // account says what is wrong with a workload that lacks ready pods, and why.
 func (w workloadHealth) account() string {
@@ -92,10 +63,13 @@ func (w workloadHealth) sandboxFaults() []evidence.Fault {
 	return []evidence.Fault{fault}
 }
 
-// noNodeFaults returns a fault if the scheduler knows no node. A cluster may have none until a pod needs one, so the
-// probe of nodes cannot say that it is a fault.
+func (w workloadHealth) findsNoNode() bool {
+	return w.pods != nil && slices.ContainsFunc(w.pods.Failing, func(pod podlist.Pod) bool { return pod.State == podlist.StateNoNodes })
+}
+
+// noNodeFaults returns a fault if the scheduler knows no node, for a target that has no probe of nodes.
 func (w workloadHealth) noNodeFaults() []evidence.Fault {
-	if w.pods == nil || !slices.ContainsFunc(w.pods.Failing, func(pod podlist.Pod) bool { return pod.State == podlist.StateNoNodes }) {
+	if !w.findsNoNode() {
 		return nil
 	}
 	return []evidence.Fault{{

@@ -20,7 +20,7 @@ func testWorkloadFaults[T any](t *testing.T, health func(*T) workloadHealth, fau
 		if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &workload); err != nil {
 			t.Fatal(err)
 		}
-		if got := health(&workload); (got.fault+got.refusal != "" && !got.inRollout) != want {
+		if got := health(&workload); (got.fault+got.refusal != "" && !got.withinLimits) != want {
 			t.Errorf("%s: fault %q, refusal %q; want either: %v", text, got.fault, got.refusal, want)
 		}
 	}

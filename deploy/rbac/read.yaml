@@ -51,6 +51,9 @@ rules:
   resources: [configmaps]
   resourceNames: [kube-root-ca.crt]
   verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
 # workloads, pendingWork
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets, replicasets]

@@ -76,6 +76,7 @@ rules:
 - {apiGroups: [""], resources: [services], verbs: [get]}
 - {apiGroups: [""], resources: [namespaces, pods], verbs: [list]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list]}
 ---
 # Dry runs through the webhooks. The policy refuses every real creation.
 apiVersion: rbac.authorization.k8s.io/v1

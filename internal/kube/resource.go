@@ -27,6 +27,7 @@ var (
 	ReplicaSets    = Resource{Group: "apps", Version: "v1", Name: "replicasets"}
 	StatefulSets   = Resource{Group: "apps", Version: "v1", Name: "statefulsets"}
 	DaemonSets     = Resource{Group: "apps", Version: "v1", Name: "daemonsets"}
+	Jobs           = Resource{Group: "batch", Version: "v1", Name: "jobs"}
 	Pods           = Resource{Version: "v1", Name: "pods"}
 	Secrets        = Resource{Version: "v1", Name: "secrets"}
 	Services       = Resource{Version: "v1", Name: "services"}

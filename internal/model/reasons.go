@@ -1,6 +1,6 @@
 package model
 
-// The reason codes of probes, which docs/troubleshooting.md explains. Those of workloads and resources also make reasons
+// The reason codes of probes, which docs/reference/reason-codes.md explains. Those of workloads and resources also make reasons
 // from the name of a kind, such as "DeploymentUnhealthy".
 const (
 	// Any probe
@@ -96,6 +96,8 @@ const (
 	ReasonGenerationNotObserved = "GenerationNotObserved"
 	ReasonControllersScaledDown = "ControllersScaledDown"
 	ReasonWorkloadsHeld         = "WorkloadsHeld"
+	ReasonClusterDNSDown        = "ClusterDNSDown"
+	ReasonStaticPodDown         = "StaticPodDown"
 	ReasonNodeUnhealthy         = "NodeUnhealthy"
 	ReasonMissingNodes          = "MissingNodes"
 	ReasonPodNetworkDown        = "PodNetworkDown"

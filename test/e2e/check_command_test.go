@@ -53,8 +53,8 @@ func TestCheckWithNoConfig(t *testing.T) {
 
 	t.Run("healthy", func(t *testing.T) {
 		result := checkSays(t, checkWith("--kubeconfig", kubeconfig), 0,
-			`(?m)^Up +apiserver `, `Up +discovery `, `Up +webhooks `, `Up +lease-renewal `, `Up +node-leases `)
-		for _, unwanted := range []string{"kube-scheduler", "0 of 0", "\x1b", "Root cause"} {
+			`(?m)^Up +apiserver `, `Up +discovery `, `Up +webhooks `, `Up +lease-renewal `)
+		for _, unwanted := range []string{"kube-scheduler", "node-leases", "0 of 0", "\x1b", "Root cause"} {
 			if strings.Contains(result.Stdout, unwanted) {
 				t.Errorf("the output has %q:\n%s", unwanted, result.Output())
 			}

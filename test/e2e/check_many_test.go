@@ -132,6 +132,9 @@ func testReaders(t *testing.T, c *harness.Cluster) {
 		fitsOneScreen(t, result)
 		checkSays(t, checkWith("--kubeconfig", reader, "--verbose"), 3, `Unknown +lease-renewal +not permitted: grant`)
 	}
+	// Whoever leaves out the dry runs has been shown all that they asked for.
+	reader := c.Kubeconfig(c.User(controlplane.Allow("", controlplane.Rule(verbs, "*", "*"))), c.URL)
+	checkSays(t, checkWith("--kubeconfig", reader, "--skip", "lease-renewal,webhooks"), 0)
 }
 
 func testHeldNodes(t *testing.T, c *harness.Cluster, user *controlplane.User) {

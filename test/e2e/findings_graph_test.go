@@ -40,22 +40,29 @@ type graphRig struct {
 	check    []string
 }
 
+func outlineIs(s harness.Status, pattern string) error {
+	if got := outlineOf(s.Targets[0].Findings); !regexp.MustCompile("^" + strings.NewReplacer("(", `\(`, ")", `\)`).Replace(pattern) + "$").MatchString(got) {
+		return fmt.Errorf("findings are %s, want %s\n%s", got, pattern, s)
+	}
+	return nil
+}
+
+// checkOutlines waits until check gives findings whose outline matches, and then until its exit code and text do.
+func checkOutlines(t *testing.T, args []string, code int, outline string, patterns ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		status, err := harness.ParseStatus([]byte(checkWith(slices.Concat(args, []string{"-o", "json"})...).Run(t).Stdout))
+		harness.Must(t, err)
+		return outlineIs(status, outline)
+	})
+	checkSays(t, checkWith(args...), code, patterns...)
+}
+
 // finds waits until the daemon, and then check, give findings whose outline matches.
 func (r *graphRig) finds(t *testing.T, code int, outline string, patterns ...string) {
 	t.Helper()
-	matches := func(s harness.Status) error {
-		if got := outlineOf(s.Targets[0].Findings); !regexp.MustCompile("^" + strings.NewReplacer("(", `\(`, ")", `\)`).Replace(outline) + "$").MatchString(got) {
-			return fmt.Errorf("findings are %s, want %s\n%s", got, outline, s)
-		}
-		return nil
-	}
-	harness.Eventually(t, func() error { return matches(r.daemon.Status()) })
-	harness.Eventually(t, func() error {
-		status, err := harness.ParseStatus([]byte(checkWith(slices.Concat(r.check, []string{"-o", "json"})...).Run(t).Stdout))
-		harness.Must(t, err)
-		return matches(status)
-	})
-	checkSays(t, checkWith(r.check...), code, patterns...)
+	harness.Eventually(t, func() error { return outlineIs(r.daemon.Status(), outline) })
+	checkOutlines(t, r.check, code, outline, patterns...)
 }
 
 // run has the pods that match fare so, and all others run.
@@ -306,6 +313,8 @@ func TestWhatNoControllerSeesTo(t *testing.T) {
 	checkSays(t, check("--only", "workloads-shop", "-n", "shop"), 3, `namespace shop has no workloads`)
 	harness.Must(t, c.Client.CoreV1().Namespaces().Delete(ctx, "shop", metav1.DeleteOptions{}))
 	checkSays(t, check("--only", "workloads-shop", "-n", "shop"), 1, `^Root cause: Namespace shop is Terminating`)
+
+	t.Run("a large DaemonSet's pods are read by node", func(t *testing.T) { testLargeDaemonSet(t, c.Sub(t)) })
 
 	kubelets := c.Kubelets(controlplane.KubeletOptions{Count: 5, Group: "n"})
 	checkSays(t, check("--only", "nodes"), 0, `5 of 5 nodes are ready`)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -126,6 +127,23 @@ targets:
 		})
 	})
 	virtualIP.Set(controlplane.Refuse)
+	t.Run("a host that hangs delays no verdict", func(t *testing.T) {
+		h := newHostFiles(t, c, kubeadmLayout)
+		// A read of this waits for a writer.
+		pipe := filepath.Join(h.root, "var/lib/kubelet/config.yaml")
+		harness.Must(t, os.Remove(pipe))
+		harness.Must(t, syscall.Mkfifo(pipe, 0o600))
+		harness.Start(t, harness.Config(`
+targets: [{name: prod, internal: {kubeconfig: %s}, probes: [{name: api, apiserver: {}, interval: 200ms}]}]`, kubeconfig), "--host-root", h.root).
+			WaitProbe("prod", "api", "Black")
+	})
+	t.Run("RKE2 with a data directory of its own", func(t *testing.T) {
+		h := newHostFiles(t, c, layout{"/data/rke2/agent/pod-manifests", ".yaml", "/data/rke2/server/tls/server-ca.crt"})
+		h.write("/etc/rancher/rke2/config.yaml", "data-dir: /overridden")
+		h.write("/etc/rancher/rke2/config.yaml.d/10-disk.yaml", "data-dir: /data/rke2")
+		h.write("/etc/rancher/rke2/config.yaml.d/20-other.yaml", "debug: true")
+		checkSays(t, checkOn(h.root), 2, ownAnswers, allAnswer)
+	})
 	t.Run("a worker, and a host of another cluster", func(t *testing.T) {
 		worker, foreign := newHostFiles(t, c, kubeadmLayout), newHostFiles(t, c, kubeadmLayout)
 		harness.Must(t, os.RemoveAll(filepath.Join(worker.root, worker.manifests)))

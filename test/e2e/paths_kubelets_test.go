@@ -173,6 +173,18 @@ func testToKubelets(t *testing.T, r *pathsRig) {
 		old.set(tc.logBehaviour)
 		pathsFinds(t, args, tc.reason, tc.says, "old-0, old-1")
 	}
+	t.Run("their access reviews meet a dead webhook", func(t *testing.T) {
+		c := r.Sub(t)
+		policy := c.Webhook()
+		c.Register(policy.Validating("reviews.example.com",
+			controlplane.WebhookRule("CREATE", "authorization.k8s.io", "subjectaccessreviews"), controlplane.WebhookRule("CREATE", "", "configmaps")))
+		policy.Set(controlplane.WebhookRefuse)
+		old.set(logBehaviour{certificate: well.certificate, code: http.StatusInternalServerError, body: "Authorization error (user=apiserver)"})
+		checkOutlines(t, args, 2, `host/\S+(kubelet-api/KubeletRejectsAPIServer)`)
+		// A refusal that needs no review has its own cause.
+		old.set(logBehaviour{certificate: well.certificate, code: http.StatusUnauthorized})
+		checkOutlines(t, args, 2, `host/[^ ]+ kubelet-api/KubeletRejectsAPIServer`)
+	})
 	old.set(logBehaviour{certificate: well.certificate, code: http.StatusNotFound}) // the pod has just gone
 	pathsQuiet(t, args...)
 	pathsFinds(t, []string{"--kubeconfig", r.Kubeconfig(r.Admin, r.odd.URL)}, "TunnelUnavailable", "no-konnectivity")

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
 	"github.com/blackwatch-dev/blackwatch/test/harness"
@@ -196,6 +197,18 @@ func testFromPods(t *testing.T, r *pathsRig) {
 	}
 	endpoints(0, 1)
 	pathsFinds(t, args, "NoAPIServerEndpoints", "pods cannot reach the apiserver")
+	t.Run("pods crash for lack of it", func(t *testing.T) {
+		c := r.Sub(t)
+		c.Deployment("operator", 1)
+		c.Pod(controlplane.Pod{Name: "operator", Labels: map[string]string{"app": "operator"}, State: controlplane.PodCrashLooping})
+		const service = "service/default/kubernetes"
+		args, operator := append([]string{"-n", c.Namespace, "--only", "apiserver,workloads"}, args...), "deployment/"+c.Namespace+"/operator"
+		checkOutlines(t, args, 2, operator+" "+service)
+		_, err := c.Client.CoreV1().Pods(c.Namespace).Patch(t.Context(), "operator", types.JSONPatchType, []byte(`[{"op":"add",
+			"path":"/status/containerStatuses/0/lastState","value":{"terminated":{"exitCode":1,"message":"dial tcp: i/o timeout"}}}]`), metav1.PatchOptions{}, "status")
+		harness.Must(t, err)
+		checkOutlines(t, args, 2, service+"("+operator+")")
+	})
 
 	// Both apiservers of the rig have one Lease, since they are on one host.
 	endpoints(2, 0)

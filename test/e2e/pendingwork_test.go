@@ -45,6 +45,11 @@ func pendingPod(c *harness.Cluster, name, spec string) {
 	c.Manifest("{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {containers: [{name: a, image: example.invalid/a}], %s}}", name, spec)
 }
 
+func pendingJob(c *harness.Cluster, name, spec string) {
+	c.Manifest(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: example.invalid/a}]}}, %s}}`, name, spec)
+}
+
 func pendingNodes(t *testing.T, c *harness.Cluster, spec string, names ...string) {
 	t.Helper()
 	for _, name := range names {
@@ -53,9 +58,10 @@ func pendingNodes(t *testing.T, c *harness.Cluster, spec string, names ...string
 	}
 }
 
-// pendingJoin adds a node that waits for the cloud controller.
+// pendingJoin adds a node that waits for the cloud controller. Its kubelet has set a label that is otherwise the controller's.
 func pendingJoin(c *harness.Cluster) string {
 	return c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second, Customize: func(_ int, node *corev1.Node) {
+		node.Labels[corev1.LabelInstanceTypeStable] = "large"
 		node.Spec.Taints = []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: corev1.TaintEffectNoSchedule}}
 	}}).Names[0]
 }
@@ -75,12 +81,14 @@ func TestALeaderIsJudgedByItsUndoneWork(t *testing.T) {
 	manager := c.ControllerManager(leading("--controllers=deployment")...)
 	scheduler := c.Scheduler(leading("--config=" + harness.File(t, "scheduler.yaml", fmt.Sprintf(idleSchedulerConfig, admin)))...)
 
-	t.Log("One look sees a change that has no date.")
+	t.Log("One look sees a change that has no date, and a Job that was never started.")
+	pendingJob(c, "backup", "")
 	_, err = c.Client.AppsV1().StatefulSets(c.Namespace).Create(ctx, controlplane.StatefulSet(c.Namespace, "db", 0), metav1.CreateOptions{})
 	harness.Must(t, err)
 	_, err = c.Client.AppsV1().StatefulSets(c.Namespace).Patch(ctx, "db", types.MergePatchType, []byte(`{"spec":{"replicas":1}}`), metav1.PatchOptions{}, "scale")
 	harness.Must(t, err)
-	checkFinds(t, []string{"--kubeconfig", admin, "--only", "pending-work"}, 1, "Degraded controller/kube-controller-manager")
+	idle := checkFinds(t, []string{"--kubeconfig", admin, "--only", "pending-work"}, 1, "Degraded controller/kube-controller-manager").Findings[0]
+	coreWantText(t, "evidence", strings.Join(idle.Evidence, " "), "statefulset "+c.Namespace+"/db", "job "+c.Namespace+"/backup")
 
 	t.Log("All three renew their Leases, and do not work.")
 	c.Deployment("kube-controller-manager", 1)
@@ -109,17 +117,20 @@ func TestALeaderIsJudgedByItsUndoneWork(t *testing.T) {
 	t.Log("Those that work are not blamed for a rollout, a drain, a new node, or pods that wait for something else.")
 	manager.Stop()
 	scheduler.Stop()
-	manager = c.ControllerManager(leading("--controllers=deployment,replicaset,statefulset")...)
+	manager = c.ControllerManager(leading("--controllers=deployment,replicaset,statefulset,job")...)
 	c.Scheduler(controlplane.QuickLeaderElection()...)
 	pendingNodes(t, c, `{"taints":null}`, joined)
 	d.WaitProbe("prod", "work", "Up")
 	recovered := time.Now()
+	pendingJob(c, "suspended", "suspend: true")
 	pendingPod(c, "foreign", "schedulerName: another")
 	pendingPod(c, "gated", "schedulingGates: [{name: example.com/wait}]")
 	pendingPod(c, "unschedulable", "nodeSelector: {zone: nowhere}")
 	c.Manifest(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none, namespace: default}, spec: {hard: {pods: "0"}}}`)
 	_, err = c.Client.AppsV1().Deployments("default").Create(ctx, controlplane.Deployment("default", "refused", 1), metav1.CreateOptions{})
 	harness.Must(t, err)
+	c.Manifest(`{apiVersion: batch/v1, kind: Job, metadata: {name: refused, namespace: default},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: example.invalid/a}]}}}}`)
 	// No kubelet runs the new pods, so this rollout stays half done.
 	c.PatchDeployment("web", `{"spec":{"template":{"metadata":{"labels":{"version":"2"}}}}}`)
 	pendingNodes(t, c, `{"unschedulable":true}`, workers[0])

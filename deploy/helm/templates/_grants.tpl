@@ -146,6 +146,7 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- end }}
 {{- if has "kube-controller-manager" $controllers }}
 - {in: ["*"], apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+- {in: ["*"], apiGroups: [batch], resources: [jobs], verbs: [list]}
 {{- end }}
 {{- if has "cloud-controller-manager" $controllers }}
 - {in: ["*"], apiGroups: [""], resources: [nodes], verbs: [list]}

@@ -82,8 +82,9 @@ func (h *Host) keys() ([]key, error) {
 func (h *Host) manifestDirs() []string {
 	// The usual ones are searched even if no record leads there: a read-only state directory has none.
 	dirs := []string{controlhost.KubeadmManifests}
-	if _, err := os.Stat(controlhost.RKE2Manifests); err == nil {
-		dirs = append(dirs, controlhost.RKE2Manifests)
+	rke2 := controlhost.Search{}.RKE2Manifests()
+	if _, err := os.Stat(rke2); err == nil {
+		dirs = append(dirs, rke2)
 	}
 	records, _ := fileNames(h.path(recordsDir))
 	reserved, _ := fileNames(h.path(reserveDir))

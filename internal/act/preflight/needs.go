@@ -278,6 +278,9 @@ func (t *table) pendingWork(spec config.PendingWorkProbe) {
 			t.add(Routine, "list", Need{Resource: resource})
 		}
 	}
+	if slices.Contains(spec.Controllers, config.ControllerManager) {
+		t.add(Optional, "list", Need{Resource: kube.Jobs})
+	}
 }
 
 // watchRenewals adds what tells one silent controller from a cause that silences them all.

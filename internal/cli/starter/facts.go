@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,11 +22,11 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/gardener"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/graceperiod"
 )
 
 const (
 	lookTimeout       = time.Minute
-	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	controllerManager = config.ControllerManager
 	scheduler         = config.Scheduler
 )
@@ -66,7 +67,7 @@ type look struct {
 	conn *kube.Connection
 	err  error
 
-	controllerManagers []commandLine
+	controllerManagers []graceperiod.CommandLine
 	// These say how the cluster's control plane is run, whether on this machine or not.
 	k3s, hasStaticPods bool
 }
@@ -93,8 +94,8 @@ func Look(ctx context.Context, connection config.Connection, hostRoot string) (F
 	}
 	l.controllerManagerPods(ctx)
 	l.nodes(ctx)
-	l.GracePeriod, l.GraceSource = gracePeriod(l.controllerManagers, host.DefaultGracePeriod(release))
-	l.limits()
+	l.GracePeriod, l.GraceSource = graceperiod.Shortest(l.controllerManagers, host.DefaultGracePeriod(release))
+	l.limits(hostRoot)
 	l.probes(ctx)
 	l.ownLeases(ctx)
 	l.addOns(ctx)
@@ -140,29 +141,31 @@ func (l *look) exists(ctx context.Context, resource kube.Resource, name string) 
 	return l.saw(fmt.Sprintf("get %s/%s", resource, name), err)
 }
 
+func (l *look) controllerManagerPods(ctx context.Context) {
+	_, err := kube.ListBuiltIn(ctx, l.conn, kube.Query{Resource: kube.Pods, Namespace: metav1.NamespaceSystem}, func(pod *corev1.Pod) {
+		if strings.HasPrefix(pod.Name, controllerManager) {
+			_, mirrored := pod.Annotations[corev1.MirrorPodAnnotationKey]
+			l.hasStaticPods = l.hasStaticPods || mirrored
+			l.controllerManagers = append(l.controllerManagers, graceperiod.OfPod(pod))
+		}
+	})
+	l.saw("list pods in kube-system", err)
+}
+
 func (l *look) nodes(ctx context.Context) {
 	zones := sets.New[string]()
-	var servers, unlabelledServers []commandLine
+	var servers graceperiod.Servers
 	_, err := kube.ListMetadata(ctx, l.conn, kube.Query{Resource: kube.Nodes}, func(node *metav1.PartialObjectMetadata) {
-		_, isControlPlane := node.Labels[controlPlaneLabel]
-		if server, found := serverCommandLine(node); found && isControlPlane {
-			servers = append(servers, server)
-		} else if found {
-			unlabelledServers = append(unlabelledServers, server)
-		}
-		l.k3s = l.k3s || node.Annotations[k3sNodeArgs] != ""
-		if isControlPlane {
+		servers.Add(node)
+		l.k3s = l.k3s || node.Annotations[graceperiod.K3sNodeArgs] != ""
+		if _, isControlPlane := node.Labels[config.ControlPlaneLabel]; isControlPlane {
 			l.ControlPlaneNodes++
 		} else {
 			l.Workers++
 			zones.Insert(node.Labels[corev1.LabelTopologyZone])
 		}
 	})
-	// Any kubelet can write that annotation, but not the label.
-	if l.ControlPlaneNodes == 0 {
-		servers = unlabelledServers
-	}
-	l.controllerManagers = append(l.controllerManagers, servers...)
+	l.controllerManagers = append(l.controllerManagers, servers.CommandLines()...)
 	l.Zones = zones.Delete("").Len()
 	l.SeesKubelets = l.saw("list nodes", err) && l.may(ctx, "list", kube.Leases, corev1.NamespaceNodeLease)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/internal/observe/controlhost"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/graceperiod"
 )
 
 // Host is a control-plane host.
@@ -37,7 +38,7 @@ func (l *look) host(root string) error {
 		l.Host.Server, l.Host.ServerName, l.Host.LoadBalancer = found.Server(), found.ServerName, !found.IsServer(cluster.Host)
 	}
 	if pod := found.Pod(controllerManager); pod.Path != "" {
-		l.controllerManagers = append(l.controllerManagers, commandLine{"its flags", pod.Pod.Spec.Containers})
+		l.controllerManagers = append(l.controllerManagers, graceperiod.OfPod(&pod.Pod))
 	}
 	l.k3s = found.IsK3s()
 	return nil
@@ -54,12 +55,12 @@ func (l *look) parkable(pod controlhost.StaticPod) string {
 }
 
 // limits says what cannot be done to the control plane's own controllers from here.
-func (l *look) limits() {
+func (l *look) limits(hostRoot string) {
 	switch {
 	case l.k3s:
 		l.LeftOut = append(l.LeftOut, "k3s runs kube-controller-manager and kube-scheduler in one process with the apiserver, so neither can be held or restarted")
 	case l.Host == nil && l.hasStaticPods:
 		l.LeftOut = append(l.LeftOut, fmt.Sprintf("No static pod is held or restarted, since this machine has none of this cluster's in %s or %s. "+
-			"For that, run this on a control-plane host", controlhost.KubeadmManifests, controlhost.RKE2Manifests))
+			"For that, run this on a control-plane host", controlhost.KubeadmManifests, controlhost.Search{Root: hostRoot}.RKE2Manifests()))
 	}
 }

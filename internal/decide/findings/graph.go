@@ -73,6 +73,9 @@ var graph = []dependency{
 	// Pods need the scheduler, a node, and its network.
 	{of: workloads, needs: evidence.Scheduling | workingNode | podNetwork, proof: byEveryPod},
 
+	// A static pod needs its host, and an apiserver the etcd member beside it.
+	{of: kinds{evidence.StaticPod, evidence.Controller}, needs: evidence.PodHosting | evidence.EtcdMember, proof: byEveryPod},
+
 	// Webhooks and aggregated APIs need their pods, and the way there.
 	{of: backends, proof: byItsWorkload, repair: shared},
 	{of: backends, needs: podNetwork, proof: byEveryPod, repair: withdrawn},

@@ -69,6 +69,15 @@ func (v *vertex) followsFrom(other *vertex) bool {
 	return v == other || v.cause != nil && v.cause.followsFrom(other)
 }
 
+// withEffects returns the vertex and all that follows from it.
+func (v *vertex) withEffects() []*vertex {
+	all := []*vertex{v}
+	for _, effect := range v.effects {
+		all = append(all, effect.withEffects()...)
+	}
+	return all
+}
+
 // nearerThan chooses between two causes of one effect: the later link of a chain, or else the one that lasts, or the graver.
 func (v *vertex) nearerThan(other *vertex) bool {
 	switch {

@@ -15,16 +15,7 @@ const unrelatedBackends = 3
 // sharedNetwork returns a fault of the network if unrelated backends give no answer, nothing else accounts for that,
 // and none that is reached in the same way answers. No probe sees the network itself.
 func sharedNetwork(roots []*vertex, working evidence.Capability) (_ *vertex, found bool) {
-	var silent []*vertex
-	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
-		// What follows from such a backend counts too, since the backend may be only the first to be missed.
-		if v := queue[0]; goesUnanswered(v, working) || v.cause != nil {
-			queue = append(queue, v.effects...)
-			if goesUnanswered(v, working) {
-				silent = append(silent, v)
-			}
-		}
-	}
+	silent := unansweredBackends(roots, working)
 	network := &vertex{Fault: evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Network}, Reason: model.ReasonBackendsUnreachable, Degraded: true, Needs: podNetwork,
 	}}
@@ -55,6 +46,17 @@ func sharedNetwork(roots []*vertex, working evidence.Capability) (_ *vertex, fou
 	}
 	network.Details = []string{"no answer comes from " + evidence.List(names, 5) + ", nor from any other that is called in the same way"}
 	return network, true
+}
+
+// unansweredBackends returns the roots that give no answer, and those among their effects that give none either: a
+// root may be only the first backend to be missed.
+func unansweredBackends(roots []*vertex, working evidence.Capability) (silent []*vertex) {
+	for _, root := range roots {
+		if goesUnanswered(root, working) {
+			silent = append(silent, root.withEffects()...)
+		}
+	}
+	return slices.DeleteFunc(silent, func(v *vertex) bool { return !goesUnanswered(v, working) })
 }
 
 func goesUnanswered(v *vertex, working evidence.Capability) bool {

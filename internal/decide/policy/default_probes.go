@@ -16,6 +16,9 @@ import (
 // HasNoSubject reports whether a default probe asks about something that the cluster hides or does not have, as a
 // managed control plane may hide its Leases. It is then neither Up nor Unknown, but left out.
 func HasNoSubject(p config.Probe, result verdict.Result) bool {
+	if result.Evidence.NoNodes {
+		return p.Default
+	}
 	reason := result.Reason
 	if unseen := result.Evidence.Unseen; unseen != nil && result.State == model.Up {
 		reason = unseen.Reason

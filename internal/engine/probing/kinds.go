@@ -50,6 +50,9 @@ func newProbe(t *targets.Target, i int, mode Mode, samplers *diagnose.Samplers) 
 	case spec.NodeLeases != nil:
 		leases.Census = nodelist.Options{Fleet: t.Spec.Discover != nil, Queue: mode.Queue}
 		leases.KeepAlive = t.Spec.NodeKeepAlive != nil && t.Spec.NodeKeepAlive.Probe == spec.Name
+		if spec.Default {
+			leases.FindGracePeriod, leases.Census.Nodes = true, nodelist.WithWorkersGrouped(conn)
+		}
 		if t.Owner != nil {
 			leases.Census.Nodes, leases.Census.CountDead = t.Owner.EligibleNodes, t.Shoot != nil
 			leases.Census.MayBeEmpty = spec.NodeLeases.NodeSelector == config.WorkerNodes
@@ -106,7 +109,7 @@ func apiServer(t *targets.Target, conn *kube.Connection, mode Mode) probe.Probe 
 	if mode.HostRoot == "" {
 		return path
 	}
-	return controlhost.Explain(path, conn, controlhost.SearchFor(t.Spec, mode.HostRoot))
+	return controlhost.Explain(path, conn, controlhost.SearchFor(t.Spec, mode.HostRoot), mode.OneRound)
 }
 
 func crossChecked(t *targets.Target, own probe.Probe, external *kube.Connection, mode Mode) probe.Probe {

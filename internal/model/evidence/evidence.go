@@ -16,6 +16,8 @@ type Evidence struct {
 	Works Capability
 	// SilentNodes are all whose kubelets have stopped renewing, where the result names only the first few.
 	SilentNodes []string
+	// NoNodes is set if a probe of node Leases has no node to count.
+	NoNodes bool
 	// Unseen is what we may not try, beside all that was seen working. It makes the report Unknown, but bars no
 	// release: a role that lists its resources would otherwise keep a hold for ever.
 	Unseen *Unseen
@@ -145,6 +147,7 @@ const (
 	Deployment         Kind = "Deployment"
 	StatefulSet        Kind = "StatefulSet"
 	DaemonSet          Kind = "DaemonSet"
+	StaticPod          Kind = "static-pod" // an apiserver or etcd, on each host that runs one
 	Node               Kind = "Node"
 	ControlPlaneHost   Kind = "control-plane-host"
 	Hold               Kind = "hold"   // of ours
@@ -166,6 +169,7 @@ const (
 	PodHosting                            // a node runs its pods
 	NodeContact                           // a node's kubelet is heard from
 	NodeMonitoring                        // a silent node is marked NotReady
+	EtcdMember                            // the one beside an apiserver answers
 	Discovery                             // every API group says what it serves
 	NewNodes                              // are initialized by the cloud controller
 	BuiltInWrites                         // to some built-in kind, such as Services

@@ -11,7 +11,7 @@ import (
 // Result is the outcome of one look.
 type Result struct {
 	State model.State
-	// Reason is a stable code, listed in docs/troubleshooting.md.
+	// Reason is a stable code, listed in docs/reference/reason-codes.md.
 	Reason string
 	// Message is for a person. It may quote the cluster, so escape it for wherever it is shown.
 	Message string

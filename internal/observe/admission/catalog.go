@@ -15,7 +15,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
-// verb is one of the three things that we ever ask. There is no way to spell a delete.
+// verb is one of the three things that we ever ask. There is no way to spell a delete: one that has a body
+// ignores ?dryRun.
 type verb string
 
 const (

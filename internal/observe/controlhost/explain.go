@@ -12,19 +12,41 @@ import (
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
-// slowAfter is when the host is looked at although the probe has not failed yet: one that hangs leaves no time afterwards.
-const slowAfter = time.Second
+const (
+	// slowAfter is when the host is looked at although the probe has not failed yet, so that one which hangs has its answer.
+	slowAfter = time.Second
+	// lookTimeout outlasts each component's own.
+	lookTimeout = 2 * readyzTimeout
+)
 
 // Explain wraps a probe of conn's apiserver. When that is Black and this machine is one of the cluster's control-plane
 // hosts, the result also says which components here still answer. Its state, reason and subjects never change.
-func Explain(apiServer probe.Probe, conn *kube.Connection, search Search) probe.Probe {
-	return explainer{apiServer, conn, search}
+//
+// Holds wait for such a probe. So unless there is only oneLook, a result never waits for the host: it has what was last
+// seen there during this outage, if anything.
+func Explain(apiServer probe.Probe, conn *kube.Connection, search Search, oneLook bool) probe.Probe {
+	return &explainer{apiServer: apiServer, conn: conn, search: search, oneLook: oneLook}
 }
 
 type explainer struct {
 	apiServer probe.Probe
 	conn      *kube.Connection
 	search    Search
+	oneLook   bool
+
+	// running is nil unless a look at the host has been begun and not collected.
+	running *hostLook
+	latest  sighting
+}
+
+// A hostLook runs in the background, and may outlast the probe's look that began it.
+type hostLook struct {
+	// failed starts it before its delay is over.
+	failed loop.Signal
+	cancel context.CancelFunc
+	// seen is set before done is closed.
+	seen sighting
+	done chan struct{}
 }
 
 // A sighting is what the host adds to a failure. It is zero on any other machine.
@@ -35,27 +57,60 @@ type sighting struct {
 	look               evidence.Command
 }
 
-func (e explainer) Probe(ctx context.Context) probe.Result {
+func (e *explainer) Probe(ctx context.Context) probe.Result {
+	e.collect()
+	if e.running == nil {
+		e.running = e.begin(ctx)
+	}
+	result := e.apiServer.Probe(ctx)
+	if result.State != probe.Black {
+		e.running.cancel()
+		e.running, e.latest = nil, sighting{}
+		return result
+	}
+	e.running.failed.Raise()
+	if e.oneLook {
+		<-e.running.done
+	}
+	e.collect()
+	return e.latest.addTo(result)
+}
+
+func (e *explainer) begin(ctx context.Context) *hostLook {
 	delay := slowAfter
 	if deadline, ok := ctx.Deadline(); ok {
 		delay = min(delay, time.Until(deadline)/3)
 	}
-	failed, seen := loop.NewSignal(), make(chan sighting, 1)
-	defer loop.Stop(loop.Start(ctx, func(ctx context.Context) {
-		defer close(seen)
-		if failed.Wait(ctx, delay); ctx.Err() == nil {
-			seen <- e.look(ctx)
-		}
-	}))
-	result := e.apiServer.Probe(ctx)
-	if result.State != probe.Black {
-		return result
+	if !e.oneLook {
+		ctx = context.WithoutCancel(ctx)
 	}
-	failed.Raise()
-	return (<-seen).addTo(result)
+	ctx, cancel := context.WithTimeout(ctx, delay+lookTimeout)
+	l := &hostLook{failed: loop.NewSignal(), cancel: cancel, done: make(chan struct{})}
+	// It only reads, so nothing waits for its end.
+	new(loop.Group).Go(func() error {
+		defer close(l.done)
+		defer cancel()
+		if l.failed.Wait(ctx, delay); ctx.Err() == nil {
+			l.seen = e.look(ctx)
+		}
+		return nil
+	})
+	return l
 }
 
-func (e explainer) look(ctx context.Context) sighting {
+// collect takes in the look at the host, if that has ended.
+func (e *explainer) collect() {
+	if e.running == nil {
+		return
+	}
+	select {
+	case <-e.running.done:
+		e.running, e.latest = nil, e.running.seen
+	default:
+	}
+}
+
+func (e *explainer) look(ctx context.Context) sighting {
 	cluster, err := e.conn.Current()
 	if err != nil {
 		return sighting{}

@@ -33,11 +33,8 @@ const (
 	k3s               = "k3s"
 )
 
-// Where distributions keep static pods. Kubespray and kops use kubeadm's directory.
-const (
-	KubeadmManifests = "/etc/kubernetes/manifests"
-	RKE2Manifests    = "/var/lib/rancher/rke2/agent/pod-manifests"
-)
+// KubeadmManifests is where kubeadm, Kubespray and kops keep static pods.
+const KubeadmManifests = "/etc/kubernetes/manifests"
 
 const (
 	// k3sKubeconfig is written by a k3s server, with the address that it listens on.
@@ -47,11 +44,13 @@ const (
 	defaultPort   = 6443
 )
 
-// usualAuthorities has the cluster's CA for each usual directory, in case its manifests cannot be read or name none.
-var usualAuthorities = map[string][]string{
-	KubeadmManifests: {"/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/ssl/ca.crt", "/srv/kubernetes/ca.crt"},
-	RKE2Manifests:    {"/var/lib/rancher/rke2/server/tls/server-ca.crt"},
+// A layout is where a distribution keeps its static pods, and the cluster's CA in case those cannot be read or name none.
+type layout struct {
+	manifests   string
+	authorities []string
 }
+
+var kubeadmLayout = layout{KubeadmManifests, []string{"/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/ssl/ca.crt", "/srv/kubernetes/ca.crt"}}
 
 var loopback = netip.MustParseAddr("127.0.0.1")
 
@@ -97,8 +96,8 @@ func Find(search Search, cluster *rest.Config) (*Host, error) {
 	if err := rest.LoadTLSFiles(cluster); err != nil {
 		return nil, err
 	}
-	for _, usual := range []string{KubeadmManifests, RKE2Manifests} {
-		h, err := search.staticPodHost(search.Path(usual), usualAuthorities[usual], cluster.CAData)
+	for _, usual := range []layout{kubeadmLayout, search.rke2Layout()} {
+		h, err := search.staticPodHost(search.Path(usual.manifests), usual.authorities, cluster.CAData)
 		if h != nil {
 			h.kubeletConfig = search.Path("/var/lib/kubelet/config.yaml")
 		}

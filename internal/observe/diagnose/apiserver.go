@@ -23,16 +23,16 @@ const (
 	// manyDials miss one dead apiserver of three once in 130 looks, if a load balancer chooses at random.
 	manyDials     = 12
 	mostAddresses = 16
-	// dialPatience is how long the first dials get before more are made.
-	dialPatience = time.Second
+	// hedgeDelay is how long the first dials get before more are made.
+	hedgeDelay = time.Second
 )
 
-// dialPatienceWithin leaves most of a short timeout to the dials that follow.
-func dialPatienceWithin(ctx context.Context) time.Duration {
+// hedgeDelayWithin leaves most of a short timeout to the dials that follow.
+func hedgeDelayWithin(ctx context.Context, delay time.Duration) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		return min(dialPatience, time.Until(deadline)/3)
+		return min(delay, time.Until(deadline)/3)
 	}
-	return dialPatience
+	return delay
 }
 
 // APIServer is [probe.APIServer] for a path that may lead to several apiservers. It dials each address of the name,
@@ -46,6 +46,8 @@ type apiServer struct {
 	resolve func(ctx context.Context, network, name string) ([]netip.Addr, error)
 	// dialMany is set while a single dial would be a lottery.
 	dialMany bool
+	// latency is that of the last look's slowest dial that worked.
+	latency time.Duration
 }
 
 // A dial is one request on a connection of its own. Its address is zero if the choice was left to the dialler.
@@ -53,17 +55,34 @@ type dial struct {
 	address netip.Addr
 	// confirms is set in the last wave.
 	confirms bool
+	took     time.Duration
+	// timedOut is set if it ended only because the look did.
+	timedOut bool
 	probe.Result
 }
 
+func latencyOf(dials []dial) (slowest time.Duration) {
+	for _, d := range dials {
+		if d.State == probe.Up {
+			slowest = max(slowest, d.took)
+		}
+	}
+	return slowest
+}
+
+// isOverloaded reports whether even a dial that worked was slow. One that hangs then says nothing of any single
+// apiserver, and more dials would only add to the load.
+func isOverloaded(dials []dial) bool { return latencyOf(dials) > hedgeDelay }
+
 func (p *apiServer) Probe(ctx context.Context) probe.Result {
 	addresses := p.addresses(ctx)
-	plan := dialPlan{addresses: addresses, first: 1, again: max(manyDials/len(addresses), 2)}
+	plan := dialPlan{addresses: addresses, first: 1, again: max(manyDials/len(addresses), 2), usualLatency: p.latency}
 	if p.dialMany {
 		plan.first = plan.again
 	}
-	result := judgeDials(plan.run(ctx, p.conn))
-	p.dialMany = result.State == probe.Degraded
+	dials := plan.run(ctx, p.conn)
+	result := judgeDials(dials)
+	p.dialMany, p.latency = result.State == probe.Degraded, latencyOf(dials)
 	if result.State == probe.Black && len(result.Culprits) > 0 {
 		result = p.askWhy(ctx, result)
 	}
@@ -75,7 +94,7 @@ func (p *apiServer) Probe(ctx context.Context) probe.Result {
 func (p *apiServer) addresses(ctx context.Context) []netip.Addr {
 	var v4, v6 []netip.Addr
 	if name := p.conn.DialledName(); name != "" {
-		ctx, cancel := context.WithTimeout(ctx, dialPatienceWithin(ctx))
+		ctx, cancel := context.WithTimeout(ctx, hedgeDelayWithin(ctx, hedgeDelay))
 		defer cancel()
 		found, _ := p.resolve(ctx, "ip", name) // the dial will tell of a failure
 		for _, address := range found {
@@ -119,6 +138,8 @@ func Path(conn *kube.Connection) probe.Probe {
 type dialPlan struct {
 	addresses    []netip.Addr
 	first, again int
+	// usualLatency puts off the second wave, which would otherwise hit a slow apiserver at each look.
+	usualLatency time.Duration
 	// anyWillDo makes the first dial that works the last.
 	anyWillDo bool
 }
@@ -137,12 +158,16 @@ func (plan dialPlan) run(ctx context.Context, conn *kube.Connection) (dials []di
 				conn = conn.FreshAt(address)
 			}
 			pending++
-			start(ctx, &running, probe.APIServer(conn), func(result probe.Result) { ended <- dial{address, confirms, result} })
+			sent := time.Now()
+			start(ctx, &running, probe.APIServer(conn), func(result probe.Result) {
+				deadline, bounded := ctx.Deadline()
+				ended <- dial{address, confirms, time.Since(sent), bounded && !time.Now().Before(deadline), result}
+			})
 		}
 	}
 	began := time.Now()
 	begin(plan.first, false)
-	slow := time.NewTimer(dialPatienceWithin(ctx))
+	slow := time.NewTimer(hedgeDelayWithin(ctx, max(hedgeDelay, 2*plan.usualLatency)))
 	defer slow.Stop()
 	for worked, failed, late, repeated, confirming := false, false, false, plan.first > 1, false; pending > 0; {
 		select {
@@ -152,7 +177,7 @@ func (plan dialPlan) run(ctx context.Context, conn *kube.Connection) (dials []di
 			pending--
 			dials, worked, failed = append(dials, d), worked || d.State == probe.Up, failed || d.failed()
 		}
-		switch doubt := failed || late && pending > 0; {
+		switch doubt := failed || late && pending > 0 && !isOverloaded(dials); {
 		case worked && plan.anyWillDo:
 			return dials
 		case !doubt || confirming || ctx.Err() != nil:
@@ -213,11 +238,11 @@ func partialFaults(dials []dial) (faults []evidence.Fault) {
 		dials, failed int
 		failure       string
 	}
-	tallies, namedAddressWorks := map[netip.Addr]tally{}, false
+	tallies, namedAddressWorks, overloaded := map[netip.Addr]tally{}, false, isOverloaded(dials)
 	for _, d := range dials {
 		namedAddressWorks = namedAddressWorks || d.address.IsValid() && d.State == probe.Up
 		if t := tallies[d.address]; d.confirms {
-			if t.dials++; d.failed() {
+			if t.dials++; d.failed() && (!d.timedOut || !overloaded) {
 				t.failed, t.failure = t.failed+1, d.Message
 			}
 			tallies[d.address] = t

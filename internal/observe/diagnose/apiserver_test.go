@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -73,5 +74,42 @@ func TestASlowAPIServerIsUpAndOneThatRefusesUsIsNot(t *testing.T) {
 		}
 		cancel()
 		server.Close()
+	}
+}
+
+// queueingServer answers every other request after a delay, and the rest never.
+type queueingServer struct {
+	delay    time.Duration
+	requests atomic.Int32
+}
+
+func (s *queueingServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	delay := s.delay
+	if s.requests.Add(1)%2 == 1 {
+		delay = time.Hour
+	}
+	if !loop.Sleep(r.Context(), delay) {
+		return nil, r.Context().Err()
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("ok"))}, nil
+}
+
+func TestAnOverloadedAPIServerIsNeitherFloodedNorBlamed(t *testing.T) {
+	for delay, want := range map[time.Duration]struct {
+		state    probe.State
+		requests int32
+	}{
+		10 * time.Millisecond: {probe.Degraded, 1 + 2*manyDials},
+		2 * time.Second:       {probe.Up, 1 + manyDials},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			server := &queueingServer{delay: delay}
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			got := APIServer(kube.ConnectTo(&rest.Config{Host: "https://127.0.0.1", Transport: server}), false).Probe(ctx)
+			if got.State != want.state || server.requests.Load() != want.requests {
+				t.Errorf("answers after %s: %s (%s) in %d requests, want %v", delay, got.State, got.Message, server.requests.Load(), want)
+			}
+		})
 	}
 }

@@ -102,7 +102,7 @@ func (p *causes) readBackend(ctx context.Context, subject evidence.Subject) back
 	if err != nil || len(service.Spec.Selector) == 0 {
 		return backend{}
 	}
-	pods, err := podlist.Read(ctx, p.conn, subject.Namespace, labels.SelectorFromSet(service.Spec.Selector), 0)
+	pods, err := podlist.Read(ctx, p.conn, podlist.Selection{Namespace: subject.Namespace, Selector: labels.SelectorFromSet(service.Spec.Selector)})
 	if err != nil {
 		return backend{}
 	}

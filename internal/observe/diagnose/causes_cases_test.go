@@ -54,9 +54,10 @@ func TestNodesThatAreScaledAwayAreNoOutage(t *testing.T) {
 		daemonSet bool
 		want      string
 	}{
-		"marked, and then stopped": {5 * time.Minute, false, ""},
-		"with pods left on them":   {5 * time.Minute, true, "leaving-nodes(daemonset/kube-system/logs)"},
-		"stopped, and then marked": {time.Minute, false, "nodes"},
+		"marked, and then stopped":       {5 * time.Minute, false, ""},
+		"with pods left on them":         {5 * time.Minute, true, ""},
+		"with pods, and marked too late": {time.Minute, true, "nodes(daemonset/kube-system/logs)"},
+		"stopped, and then marked":       {time.Minute, false, "nodes"},
 	} {
 		w := threeNodes()
 		for _, n := range w.nodes[1:] {

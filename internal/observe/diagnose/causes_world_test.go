@@ -161,7 +161,9 @@ func (w *world) ServeHTTP(reply http.ResponseWriter, r *http.Request) {
 	case last == "nodes":
 		var nodes []corev1.Node
 		for _, n := range w.nodes {
-			nodes = append(nodes, w.node(n))
+			if fields := r.URL.Query().Get("fieldSelector"); fields == "" || fields == "metadata.name="+n.name {
+				nodes = append(nodes, w.node(n))
+			}
 		}
 		writeList(reply, nodes)
 	case last == "deployments":
@@ -176,7 +178,7 @@ func (w *world) ServeHTTP(reply http.ResponseWriter, r *http.Request) {
 			}
 		}
 		writeList(reply, unscheduled)
-	case last == "pods":
+	case last == "pods" && strings.HasPrefix(r.URL.Query().Get("labelSelector"), "app="):
 		pods, _ := w.pods(w.app(strings.TrimPrefix(r.URL.Query().Get("labelSelector"), "app=")))
 		writeList(reply, pods)
 	case strings.Contains(namespaced, "/services/"):

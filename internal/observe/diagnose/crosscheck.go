@@ -88,19 +88,28 @@ func (c *crossCheck) Probe(ctx context.Context) probe.Result {
 func (found *crossCheckResult) addTo(result probe.Result) probe.Result {
 	result.Warnings = slices.Concat(result.Warnings, found.warnings)
 	result.Evidence.Notes = slices.Concat(result.Evidence.Notes, found.notes)
-	for _, fault := range found.faults {
-		rejection := fault.Reason == model.ReasonCredentialsDiffer
-		switch {
-		case rejection == result.State.Working(): // this look, which is newer, contradicts the fault
-			continue
-		case rejection:
-			result.Reason, result.Message = fault.Reason, fault.Summary
-		case result.State == probe.Up:
-			result.State, result.Reason, result.Message = probe.Degraded, fault.Reason, fault.Summary
-		}
-		result.Evidence.Faults = append(slices.Clip(result.Evidence.Faults), fault)
+	faults := found.faultsThatFit(result)
+	if len(faults) == 0 {
+		return result
+	}
+	result.Evidence.Faults = slices.Concat(result.Evidence.Faults, faults)
+	// A Degraded result has a fault of its own to tell of.
+	if result.State != probe.Degraded {
+		result.Reason, result.Message = faults[0].Reason, faults[0].Summary
+	}
+	if result.State == probe.Up {
+		result.State = probe.Degraded
 	}
 	return result
+}
+
+// faultsThatFit leaves out those that a look, which is newer, contradicts. The look either works or was rejected.
+func (found *crossCheckResult) faultsThatFit(look probe.Result) []evidence.Fault {
+	isRejection := func(f evidence.Fault) bool { return f.Reason == model.ReasonCredentialsDiffer }
+	if look.State.Working() {
+		return slices.DeleteFunc(slices.Clone(found.faults), isRejection)
+	}
+	return slices.DeleteFunc(slices.Clone(found.faults), func(f evidence.Fault) bool { return !isRejection(f) })
 }
 
 // run keeps only the faults that it finds twice.

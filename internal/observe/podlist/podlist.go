@@ -24,35 +24,71 @@ type Report struct {
 	ReadyOn []string
 }
 
-// Read lists the pods that a selector finds. Their workload counts one only when it has been ready for minReady.
-func Read(ctx context.Context, conn *kube.Connection, namespace string, selector labels.Selector, minReady time.Duration) (*Report, error) {
-	var statuses []status
-	query := kube.Query{Resource: kube.Pods, Namespace: namespace, Labels: selector.String(), PageSize: 200}
-	listed, err := kube.ListBuiltIn(ctx, conn, query, func(pod *corev1.Pod) {
-		// The successor of a pod that is being deleted may be waiting for it to go.
-		if ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded; !ended || pod.DeletionTimestamp != nil {
-			statuses = append(statuses, statusOf(pod))
-		}
-	})
+// A Selection is the pods of a workload or a Service.
+type Selection struct {
+	Namespace string
+	Selector  labels.Selector
+	// MinReady is how long a pod must have been ready before its workload counts it.
+	MinReady time.Duration
+}
+
+// Read lists all the pods of a selection.
+func Read(ctx context.Context, conn *kube.Connection, s Selection) (*Report, error) {
+	var pods List
+	query := kube.Query{Resource: kube.Pods, Namespace: s.Namespace, Labels: s.Selector.String(), PageSize: 200}
+	listed, err := kube.ListBuiltIn(ctx, conn, query, pods.Add)
 	if err != nil {
 		return nil, err
 	}
-	report, now := &Report{}, cmp.Or(listed.First.Date(), listed.First.Received)
-	for _, s := range statuses {
+	return pods.Report(cmp.Or(listed.First.Date(), listed.First.Received), s.MinReady), nil
+}
+
+// ReadOn lists those on some nodes. The apiserver's cache has an index for that, so the cost is the same in any cluster.
+func ReadOn(ctx context.Context, conn *kube.Connection, s Selection, nodes []string) (*Report, error) {
+	var (
+		pods List
+		now  time.Time
+	)
+	for _, node := range nodes {
+		query := kube.Query{Resource: kube.Pods, Namespace: s.Namespace, Labels: s.Selector.String(), Fields: "spec.nodeName=" + node}
+		listed, err := kube.ListCached(ctx, conn, query, pods.Add)
+		if err != nil {
+			return nil, err
+		}
+		now = cmp.Or(listed.First.Date(), listed.First.Received)
+	}
+	return pods.Report(now, s.MinReady), nil
+}
+
+// A List collects pods for a Report.
+type List struct{ statuses []status }
+
+// Add leaves out a pod that has ended, unless it is being deleted: its successor may be waiting for it to go.
+func (l *List) Add(pod *corev1.Pod) {
+	if ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded; !ended || pod.DeletionTimestamp != nil {
+		l.statuses = append(l.statuses, statusOf(pod))
+	}
+}
+
+// Report judges the pods at a time of the apiserver's clock.
+func (l *List) Report(now time.Time, minReady time.Duration) *Report {
+	report := &Report{}
+	for _, s := range l.statuses {
 		if s.ready {
 			report.ReadyOn, s.transientUntil = append(report.ReadyOn, s.Node), s.transientUntil.Add(minReady)
 		}
 		s.Transient = now.Before(s.transientUntil)
+		s.awaitsRoom = s.State == stateUnschedulable && now.Before(s.Since.Add(startupTime))
 		if !s.ready || s.Transient {
 			report.Failing = append(report.Failing, s.Pod)
 		}
 	}
 	// One that is only just ready accounts for a workload's status if nothing else does.
-	if len(report.ReadyOn) < len(statuses) {
+	if len(report.ReadyOn) < len(l.statuses) {
 		report.Failing = slices.DeleteFunc(report.Failing, func(p Pod) bool { return p.State == stateJustReady })
 	}
 	slices.SortStableFunc(report.Failing, func(a, b Pod) int { return cmp.Compare(a.rank(), b.rank()) })
-	return report, nil
+	return report
 }
 
 // rank puts first the pods that fail by themselves, then those that wait for something, then the transient ones.
@@ -69,6 +105,27 @@ func (p Pod) rank() int {
 // Transient reports whether some pods are starting or stopping in the usual way, and nothing else is wrong. It is false of nil.
 func (r *Report) Transient() bool {
 	return r != nil && len(r.Failing) > 0 && !slices.ContainsFunc(r.Failing, func(p Pod) bool { return !p.Transient })
+}
+
+// Stuck reports whether some pod holds a rollout up. It is false of nil.
+func (r *Report) Stuck() bool {
+	return r != nil && slices.ContainsFunc(r.Failing, func(p Pod) bool { return !p.Transient && !p.awaitsRoom })
+}
+
+// Broken reports whether some container crashes or cannot be started. It is false of nil.
+func (r *Report) Broken() bool {
+	return r != nil && slices.ContainsFunc(r.Failing, func(p Pod) bool { return p.broken })
+}
+
+// Nodes returns those of the failing pods.
+func (r *Report) Nodes() (nodes []string) {
+	for _, pod := range r.Failing {
+		if pod.Node != "" {
+			nodes = append(nodes, pod.Node)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 // Members returns the failing pods as evidence.

@@ -22,8 +22,9 @@ const (
 	// longestBackOff is how long a kubelet waits at most before it starts a container again, with time to spare.
 	longestBackOff = 10 * time.Minute
 
-	stateJustReady = "just ready"
-	stateCreating  = "in ContainerCreating"
+	stateJustReady     = "just ready"
+	stateUnschedulable = "unschedulable"
+	stateCreating      = "in ContainerCreating"
 	// StateNoNetwork is the state of a pod whose sandbox the network plugin has not set up.
 	StateNoNetwork = "without a network"
 	// StateNoNodes is that of a pod for which the scheduler had no node to consider.
@@ -40,6 +41,9 @@ type Pod struct {
 	uid types.UID
 	// crashed names the container whose last log tells why.
 	crashed string
+	broken  bool
+	// awaitsRoom is set if it has fitted nowhere for only a short while. An old pod may be leaving, or a node on its way.
+	awaitsRoom bool
 }
 
 type status struct {
@@ -116,7 +120,7 @@ var cannotConnect = regexp.MustCompile(`i/o timeout|no route to host|network is 
 
 func (s *status) noteBroken(c corev1.ContainerStatus, network evidence.Capability) {
 	// Its kubelet has reported this, so it is no effect of the node's silence.
-	s.Lacks = 0
+	s.Lacks, s.broken = 0, true
 	if waiting := c.State.Waiting; waiting != nil && waiting.Reason != "CrashLoopBackOff" {
 		s.State, s.Detail = "in "+evidence.Cut(cmp.Or(waiting.Reason, "Waiting"), 40), waiting.Message
 		return
@@ -142,7 +146,7 @@ func (s *status) noteUnscheduled(scheduled corev1.PodCondition, created time.Tim
 		s.State, s.Lacks, s.Since, s.transientUntil = "waiting for the scheduler", evidence.Scheduling, time.Time{}, created.Add(handoverTime)
 		return
 	}
-	s.State, s.Detail, s.Since = "unschedulable", scheduled.Message, scheduled.LastTransitionTime.Time
+	s.State, s.Detail, s.Since = stateUnschedulable, scheduled.Message, scheduled.LastTransitionTime.Time
 	says := func(text string) bool { return strings.Contains(scheduled.Message, text) }
 	switch {
 	case scheduled.Reason == corev1.PodReasonSchedulerError:

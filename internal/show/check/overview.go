@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// mostInFull is how many targets in trouble get more than a line, and mostRemarks how many problems or warnings
+	// mostExpanded is how many targets in trouble get more than a line, and mostRemarks how many problems or warnings
 	// of several targets are shown, unless all are asked for.
-	mostInFull  = 3
-	mostRemarks = 5
+	mostExpanded = 3
+	mostRemarks  = 5
 	// widestColumn keeps one long name, such as an ARN, from pushing every other line's text off the screen.
 	widestColumn = 32
 )
@@ -33,8 +33,8 @@ func stateOf(t report.Target) probe.State {
 // isAsleep reports whether a target was not probed because its owner has stopped it.
 func isAsleep(t report.Target) bool { return t.Paused != "" && len(t.Probes) == 0 }
 
-// standingOf is the word at the start of a target's line.
-func standingOf(t report.Target) string {
+// stateWord is the word at the start of a target's line.
+func stateWord(t report.Target) string {
 	if isAsleep(t) {
 		return "Paused"
 	}
@@ -77,7 +77,7 @@ func (p *page) manyTargets(d report.Document) {
 	targets := WorstFirst(d.Targets)
 	inFull := 0
 	for _, target := range targets {
-		if !p.Verbose && (p.Overview || inFull == mostInFull || stateOf(target) == probe.Up) {
+		if !p.Verbose && (p.Overview || inFull == mostExpanded || stateOf(target) == probe.Up) {
 			break
 		}
 		p.paragraph(span{bold, "== " + target.Name})
@@ -112,8 +112,8 @@ func (p *page) targetLines(targets []report.Target) {
 		}
 	}
 	for _, t := range targets {
-		standing := span{stateStyles[stateOf(t)], fmt.Sprintf("%-8s", standingOf(t))}
-		p.row(standing, span{text: fmt.Sprintf("%-*s ", nameWidth, t.Name)}, span{text: headline(t)})
+		word := span{stateStyles[stateOf(t)], fmt.Sprintf("%-8s", stateWord(t))}
+		p.row(word, span{text: fmt.Sprintf("%-*s ", nameWidth, t.Name)}, span{text: headline(t)})
 	}
 }
 
@@ -145,16 +145,16 @@ func (p *page) firstRemarks(remarks []string) []string {
 	return append(slices.Clone(remarks[:mostRemarks]), fmt.Sprintf("and %d more", len(remarks)-mostRemarks))
 }
 
-// tally counts the targets of each standing, in the order in which those first appear.
+// tally counts the targets of each word, in the order in which those first appear.
 func tally(targets []report.Target) string {
-	var standings []string
+	var words []string
 	seen := map[string]int{}
 	for _, t := range targets {
-		standings = evidence.Union(standings, standingOf(t))
-		seen[standingOf(t)]++
+		words = evidence.Union(words, stateWord(t))
+		seen[stateWord(t)]++
 	}
-	for i, standing := range standings {
-		standings[i] = fmt.Sprintf("%d %s", seen[standing], standing)
+	for i, word := range words {
+		words[i] = fmt.Sprintf("%d %s", seen[word], word)
 	}
-	return strings.Join(standings, ", ")
+	return strings.Join(words, ", ")
 }

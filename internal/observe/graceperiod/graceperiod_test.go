@@ -1,4 +1,4 @@
-package starter
+package graceperiod
 
 import (
 	"testing"
@@ -25,15 +25,15 @@ func TestGracePeriodOfK3sAndRKE2Servers(t *testing.T) {
 		"no duration":           {[]string{longer, `["server","--kube-controller-manager-arg","node-monitor-grace-period=soon"]`}, byDefault},
 		"no list":               {[]string{`server`}, byDefault},
 	} {
-		for _, key := range []string{k3sNodeArgs, rke2NodeArgs} {
-			var servers []commandLine
+		for _, key := range []string{K3sNodeArgs, rke2NodeArgs} {
+			var servers []CommandLine
 			for _, args := range tc.nodes {
 				node := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: args}}}
 				if server, found := serverCommandLine(node); found {
 					servers = append(servers, server)
 				}
 			}
-			if got, source := gracePeriod(servers, byDefault); got != tc.want {
+			if got, source := Shortest(servers, byDefault); got != tc.want {
 				t.Errorf("%s in %s: %s (%s), want %s", name, key, got, source, tc.want)
 			}
 		}
