@@ -8,7 +8,16 @@ import (
 	"testing"
 )
 
-var reasonPages = []string{"../docs/troubleshooting.md", "../docs/reference/reason-codes.md"}
+// documentedReasons returns the codes in the first column of the manual's tables.
+func documentedReasons(t *testing.T) (reasons []string) {
+	firstCell, code := regexp.MustCompile(`(?m)^\|[^|]+`), regexp.MustCompile("`([A-Z][A-Za-z]+)`")
+	for _, cell := range firstCell.FindAll(readAll(t, "../docs/reference/reason-codes.md"), -1) {
+		for _, match := range code.FindAllSubmatch(cell, -1) {
+			reasons = append(reasons, string(match[1]))
+		}
+	}
+	return reasons
+}
 
 func readAll(t *testing.T, patterns ...string) (all []byte) {
 	t.Helper()
@@ -29,9 +38,8 @@ func readAll(t *testing.T, patterns ...string) (all []byte) {
 }
 
 func TestEveryFixedReasonHasAConstant(t *testing.T) {
-	manual, constants := readAll(t, reasonPages...), readAll(t, "../internal/model/reasons*.go")
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z][A-Za-z]+)` \\|").FindAllStringSubmatch(string(manual), -1) {
-		reason := row[1]
+	constants := readAll(t, "../internal/model/reasons*.go")
+	for _, reason := range documentedReasons(t) {
 		if !strings.Contains(reason, "KIND") && !regexp.MustCompile(`\tReason`+reason+` += "`+reason+`"`).Match(constants) {
 			t.Errorf("add Reason%s to internal/model/reasons.go", reason)
 		}

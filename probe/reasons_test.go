@@ -16,11 +16,10 @@ import (
 // notReasons are the capitalised words in this package that are something else.
 var notReasons = strings.Fields("Unknown Up Degraded Black Deployment StatefulSet DaemonSet Date")
 
-func TestTroubleshootingListsExactlyTheReasons(t *testing.T) {
-	manual := readAll(t, reasonPages...)
+func TestTheManualListsExactlyTheReasons(t *testing.T) {
 	listed := map[string]bool{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z][A-Za-z]+)` \\|").FindAllStringSubmatch(string(manual), -1) {
-		listed[row[1]] = true
+	for _, reason := range documentedReasons(t) {
+		listed[reason] = true
 	}
 
 	given := map[string]bool{}
@@ -43,12 +42,12 @@ func TestTroubleshootingListsExactlyTheReasons(t *testing.T) {
 
 	for _, reason := range slices.Sorted(maps.Keys(given)) {
 		if !listed[reason] && !slices.Contains(notReasons, reason) {
-			t.Errorf("docs/troubleshooting.md has no row for %s; add one, or if it is no reason add it to notReasons", reason)
+			t.Errorf("docs/reference/reason-codes.md has no row for %s; add one, or if it is no reason add it to notReasons", reason)
 		}
 	}
 	for reason := range listed {
 		if !given[reason] {
-			t.Errorf("docs/troubleshooting.md lists %s, which no probe gives", reason)
+			t.Errorf("docs/reference/reason-codes.md lists %s, which no probe gives", reason)
 		}
 	}
 }
