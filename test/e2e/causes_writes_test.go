@@ -210,6 +210,7 @@ func TestAControllerThatNeverGotALeaseIsNamed(t *testing.T) {
 		t.Error("it was restarted, though nothing shows that it is wedged")
 	}
 
+	r.Kubelets(controlplane.KubeletOptions{Count: 1}) // a cluster with controllers should have nodes
 	// One that has done its work may run without leader election, so nothing is done about it.
 	_, err := r.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kube-root-ca.crt"}}, metav1.CreateOptions{})
 	harness.Must(t, err)

@@ -115,7 +115,7 @@ config:
 			": get /readyz/*,/openid/v1/jwks,/.well-known/openid-configuration", ": list namespaces kube-system",
 			"default: get services kubernetes", "default: list endpointslices", "kube-system: get pods/log", "kube-system: list pods",
 			": get services", ": list customresourcedefinitions", ": list endpointslices", ": list namespaces", ": list validatingadmissionpolicies,validatingadmissionpolicybindings",
-			": list pods", ": list deployments,statefulsets,daemonsets,replicasets", "kube-system: get configmaps kube-root-ca.crt",
+			": list pods", ": list deployments,statefulsets,daemonsets,replicasets", ": list jobs", "kube-system: get configmaps kube-root-ca.crt",
 			"kube-system: list deployments,statefulsets,daemonsets", "kube-system: list events",
 			// With no "write", the policy lets these through only as dry runs.
 			": create configmaps,pods,services,persistentvolumeclaims,namespaces,nodes,pods/status,nodes/status",

@@ -241,6 +241,12 @@ spec: {holderIdentity: second, leaseDurationSeconds: 3600, renewTime: %q}`, rene
 		r.Manifest("{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt, namespace: kube-system}, data: {ca.crt: %q}}", ca.PEM)
 	}
 	pathsFinds(t, servingAs(), "PodsRejectAPIServer", "does not name 10.0.0.1")
+	// That ConfigMap is the sign of a controller-manager, and a cluster with one should have nodes.
+	node := r.Kubelets(controlplane.KubeletOptions{Count: 1})
+	defer func() {
+		harness.Must(t, r.Client.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "kube-root-ca.crt", metav1.DeleteOptions{}))
+		harness.Must(t, node.Remove(t.Context()))
+	}()
 	publish(r.kubeletCA)
 	pathsQuiet(t, args...)
 	pathsFinds(t, servingAs("10.0.0.1"), "PodsRejectAPIServer", "no CA in kube-root-ca.crt")
