@@ -18,7 +18,7 @@ import (
 )
 
 // describe words a verdict. The error is that of the look's last list.
-func (p *nodeLeases) describe(ctx context.Context, v policy.NodeVerdict, listErr error) Result {
+func (p *nodeLeases) describe(ctx context.Context, v *policy.NodeVerdict, listErr error) Result {
 	var result Result
 	switch v.Cause {
 	case policy.LeasesUnread:
@@ -39,7 +39,7 @@ func (p *nodeLeases) describe(ctx context.Context, v policy.NodeVerdict, listErr
 	return result
 }
 
-func (p *nodeLeases) describeNodes(ctx context.Context, v policy.NodeVerdict) (result Result) {
+func (p *nodeLeases) describeNodes(ctx context.Context, v *policy.NodeVerdict) (result Result) {
 	j, silent := v.Judgement, v.Silent()
 	if j.Nodes > 0 {
 		result.SilentFraction = float64(len(silent)) / float64(j.Nodes)

@@ -36,19 +36,19 @@ type objectStep struct {
 }
 
 // isUp reports whether the subject exists, and none of it is stopped.
-func (p plan) isUp() bool {
+func (p *plan) isUp() bool {
 	return len(p.objects) > 0 && !slices.ContainsFunc(p.objects, func(o seenObject) bool { return o.facts.Down })
 }
 
 // pollInterval is how often the subject is looked at in an outage.
-func (p plan) pollInterval() time.Duration {
+func (p *plan) pollInterval() time.Duration {
 	if len(p.objects) > parallelWrites {
 		return max(alertPoll, 10*p.took) // or a list of thousands would never end
 	}
 	return alertPoll
 }
 
-func (w *worker) plan(ctx context.Context, intent Intent) (plan, error) {
+func (w *worker) plan(ctx context.Context, intent Intent) (*plan, error) {
 	if intent.Want == Down {
 		// A management cluster that hangs must not hold up the host.
 		defer w.settleAfter(ctx, downWait)()
@@ -56,10 +56,10 @@ func (w *worker) plan(ctx context.Context, intent Intent) (plan, error) {
 	began := time.Now()
 	objects, err := look(ctx, w.Subject, w.lookPriority(intent.Want))
 	if err != nil {
-		return plan{}, err
+		return nil, err
 	}
 	now := time.Now()
-	p := plan{took: now.Sub(began)}
+	p := &plan{took: now.Sub(began)}
 	p.objects = see(objects, func(facts []Facts) {
 		if w.WasCalled != nil {
 			for i, f := range facts {

@@ -13,7 +13,7 @@ import (
 var urgency = []State{Ignored, Normal, Overridden, Held, Holding}
 
 // status speaks for all of a subject's objects by the one that matters most.
-func (p plan) status(intent Intent) Status {
+func (p *plan) status(intent Intent) Status {
 	status := Status{State: Missing}
 	for _, object := range p.objects {
 		if s := describe(object, intent, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
@@ -42,7 +42,7 @@ func (w *worker) reportDone(step policy.Step) {
 }
 
 // reportSteadyState reports a subject that needs no write, and returns how long it may be left alone.
-func (w *worker) reportSteadyState(p plan, intent Intent) time.Duration {
+func (w *worker) reportSteadyState(p *plan, intent Intent) time.Duration {
 	w.delayServedFor = Keep
 	status := p.status(intent)
 	if status.State == Missing {
@@ -85,7 +85,7 @@ func (w *worker) reportSteadyState(p plan, intent Intent) time.Duration {
 	return pause
 }
 
-func (w *worker) reportBarred(p plan, intent Intent) {
+func (w *worker) reportBarred(p *plan, intent Intent) {
 	w.wouldHold = w.scaler.opts.DryRun && p.next.Direction == model.WantDown
 	status := p.status(intent)
 	status.Message = w.would(p.next)

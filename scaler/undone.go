@@ -27,7 +27,7 @@ type fight struct {
 }
 
 // note takes a plan that has been carried out.
-func (f *fight) note(p plan) {
+func (f *fight) note(p *plan) {
 	switch p.next.Direction {
 	case model.WantNothing, model.WantDisowned:
 	case model.WantUp:

@@ -190,7 +190,7 @@ const (
 	readyToWrite
 )
 
-func (w *worker) situationOf(p plan, want Want) situation {
+func (w *worker) situationOf(p *plan, want Want) situation {
 	if p.next.Verb == policy.NoWrite {
 		outageBegins, outageEnds := want == Down && !w.outageConfirmed, want == Up && w.outageConfirmed
 		switch {
@@ -230,7 +230,7 @@ const (
 )
 
 // attempt makes a plan's writes. The error says why they conflicted or failed.
-func (w *worker) attempt(pass context.Context, p plan, want Want) (outcome, error) {
+func (w *worker) attempt(pass context.Context, p *plan, want Want) (outcome, error) {
 	written, err := w.write(pass, p)
 	switch {
 	case err == nil && p.next.Verb.ChangesOnlyARecord():
@@ -253,7 +253,7 @@ func (w *worker) attempt(pass context.Context, p plan, want Want) (outcome, erro
 }
 
 // noteFailure reports a step that will be tried again after a pause.
-func (w *worker) noteFailure(pass context.Context, p plan, intent Intent, err error) {
+func (w *worker) noteFailure(pass context.Context, p *plan, intent Intent, err error) {
 	if intent.Want == Up && p.next.Direction == Up {
 		w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 	}
@@ -280,7 +280,7 @@ func (w *worker) settleAfter(pass context.Context, limit time.Duration) (stop fu
 	return time.AfterFunc(limit, func() { w.scaler.move(pass, w, Keep) }).Stop
 }
 
-func (w *worker) waitForTurn(pass context.Context, p plan, intent Intent) {
+func (w *worker) waitForTurn(pass context.Context, p *plan, intent Intent) {
 	direction, delay := p.next.Direction, w.delay(p.next.Direction)
 	if direction == Down && delay > 0 {
 		w.amend(pass, p)

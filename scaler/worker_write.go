@@ -13,7 +13,7 @@ import (
 )
 
 // write makes the planned writes, and waits for their effect as long as the level allows.
-func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
+func (w *worker) write(pass context.Context, p *plan) (written int, _ error) {
 	if limit := w.patience(p.next); limit > 0 {
 		defer w.settleAfter(pass, limit)()
 	}
@@ -37,13 +37,13 @@ func (w *worker) write(pass context.Context, p plan) (written int, _ error) {
 }
 
 // amend makes the amendments that a slow or failing step keeps waiting. Other holders would take us for dead.
-func (w *worker) amend(pass context.Context, p plan) {
+func (w *worker) amend(pass context.Context, p *plan) {
 	if len(p.amendments) > 0 && p.next.Verb != policy.Amend {
-		_, _ = w.write(pass, plan{next: p.amendments[0].Step, due: p.amendments}) // what fails is due again at the next look
+		_, _ = w.write(pass, &plan{next: p.amendments[0].Step, due: p.amendments}) // what fails is due again at the next look
 	}
 }
 
-func (w *worker) noteAmendment(p plan, began time.Time, err error) {
+func (w *worker) noteAmendment(p *plan, began time.Time, err error) {
 	if p.next.Verb == policy.Challenge {
 		w.challenges.took = time.Since(began)
 	}

@@ -38,7 +38,11 @@ type run struct {
 
 // measureProber starts the prober on the full seed, as after a swap of the image. The last run removes the shoots.
 func (b *bench) measureProber(ctx context.Context, last bool) error {
-	prober, err := startProber(b.binary, b.proberArgs)
+	binary, err := freshCopy(b.binary, b.cp.Dir)
+	if err != nil {
+		return err
+	}
+	prober, err := startProber(binary, b.proberArgs)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,22 @@ import (
 type prober struct {
 	*controlplane.Process
 	pprofAddress string
+}
+
+// freshCopy writes a program into dir anew. How much of a program counts as resident depends on how it came into the
+// page cache: the same file has taken from 22 to 34 MiB.
+func freshCopy(program, dir string) (path string, err error) {
+	source, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = source.Close() }()
+	fresh, err := os.CreateTemp(dir, "prober")
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(fresh, source)
+	return fresh.Name(), errors.Join(err, fresh.Chmod(0o700), fresh.Close())
 }
 
 func startProber(binary string, args []string) (p *prober, err error) {

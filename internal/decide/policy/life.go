@@ -121,7 +121,7 @@ func (q *Quorum) answers(names []string) (a Answers) {
 func ProofLife(gracePeriod time.Duration) time.Duration { return min(gracePeriod/3, 20*time.Second) }
 
 // toAsk returns the overdue nodes that it is time to ask, those that have waited longest first.
-func (m *NodeMonitor) toAsk(j Judgement, now time.Time) (ask []Node) {
+func (m *NodeMonitor) toAsk(j *Judgement, now time.Time) (ask []Node) {
 	for _, name := range j.Overdue {
 		if node := m.quorum.nodes[name]; node.Kubelet.IsValid() && m.isTimeToAsk(name, now) {
 			ask = append(ask, node)
@@ -167,7 +167,7 @@ func (m *NodeMonitor) needsWitnesses(ask []Node) bool {
 }
 
 // witnesses returns a few renewing nodes. Names sort by pool, so it takes them from all over.
-func (m *NodeMonitor) witnesses(j Judgement) (chosen []Node) {
+func (m *NodeMonitor) witnesses(j *Judgement) (chosen []Node) {
 	candidates := slices.DeleteFunc(slices.Clone(j.Renewing), func(name string) bool { return !m.quorum.nodes[name].Kubelet.IsValid() })
 	size := min(len(candidates), mostWitnesses)
 	for i := range size {

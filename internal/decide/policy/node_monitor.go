@@ -139,7 +139,7 @@ func (m *NodeMonitor) afterNodes(read NodeReadings, now time.Time) NodeStep {
 		return m.diagnoseOrConclude(m.judge(), read.Jitter, now)
 	case m.look.allWell:
 		// The nodes that count could be the very ones whose Leases are oldest.
-		return m.report(m.withSurvey(m.allRenewing(m.look.at.Add(m.Threshold()/3)), Judgement{}, read.Jitter, now))
+		return m.report(m.withSurvey(m.allRenewing(m.look.at.Add(m.Threshold()/3)), &Judgement{}, read.Jitter, now))
 	case m.keepsAlive && !m.list.at.IsZero():
 		// A node that answers is kept whatever the others do, so the old list serves for that.
 		m.look.nodesFailure = failure
@@ -149,7 +149,7 @@ func (m *NodeMonitor) afterNodes(read NodeReadings, now time.Time) NodeStep {
 	}
 }
 
-func (m *NodeMonitor) diagnoseOrConclude(j Judgement, jitter float64, now time.Time) NodeStep {
+func (m *NodeMonitor) diagnoseOrConclude(j *Judgement, jitter float64, now time.Time) NodeStep {
 	if len(j.Overdue) == 0 {
 		m.quorum.setRequests(nil)
 	}
@@ -162,7 +162,7 @@ func (m *NodeMonitor) diagnoseOrConclude(j Judgement, jitter float64, now time.T
 	return step
 }
 
-func (m *NodeMonitor) conclude(j Judgement, jitter float64, now time.Time) NodeStep {
+func (m *NodeMonitor) conclude(j *Judgement, jitter float64, now time.Time) NodeStep {
 	if failure := m.look.nodesFailure; failure != nil {
 		return m.report(m.withSurvey(m.nodesUnread(failure, jitter, now), j, jitter, now))
 	}
@@ -172,7 +172,7 @@ func (m *NodeMonitor) conclude(j Judgement, jitter float64, now time.Time) NodeS
 	if !j.Alarm.IsZero() && j.State != model.Black {
 		m.holdDue = j.LookAt
 	}
-	v := NodeVerdict{Judgement: j, Next: m.nextLook(j, jitter, now)}
+	v := &NodeVerdict{Judgement: *j, Next: m.nextLook(j, jitter, now)}
 	for _, name := range j.Overdue {
 		if m.isKept(name) {
 			v.Kept++
@@ -182,7 +182,7 @@ func (m *NodeMonitor) conclude(j Judgement, jitter float64, now time.Time) NodeS
 }
 
 // withSurvey adds what nodeKeepAlive needs, if it goes by this monitor.
-func (m *NodeMonitor) withSurvey(v NodeVerdict, j Judgement, jitter float64, now time.Time) NodeVerdict {
+func (m *NodeMonitor) withSurvey(v *NodeVerdict, j *Judgement, jitter float64, now time.Time) *NodeVerdict {
 	if !m.keepsAlive {
 		return v
 	}
@@ -193,7 +193,7 @@ func (m *NodeMonitor) withSurvey(v NodeVerdict, j Judgement, jitter float64, now
 	return v
 }
 
-func (m *NodeMonitor) judge() Judgement { return m.quorum.judge(m.look.ages, m.look.at) }
+func (m *NodeMonitor) judge() *Judgement { return new(m.quorum.judge(m.look.ages, m.look.at)) }
 
 // wasBlack reports whether the previous look was Black.
 func (m *NodeMonitor) wasBlack() bool { return m.quorum.last == model.Black }
@@ -203,14 +203,14 @@ func (m *NodeMonitor) await(action NodeAction, now time.Time) NodeStep {
 	return NodeStep{Action: action, MayLeadToHold: !m.wasBlack() && !m.leases.LongBlind(now)}
 }
 
-func (m *NodeMonitor) report(v NodeVerdict) NodeStep {
+func (m *NodeMonitor) report(v *NodeVerdict) NodeStep {
 	for name, age := range m.look.ages {
 		if age.SteppedBack {
 			v.SteppedBack = append(v.SteppedBack, name)
 		}
 	}
 	slices.Sort(v.SteppedBack)
-	v.ByZone = m.countByZone(v.Judgement)
+	v.ByZone = m.countByZone(&v.Judgement)
 	v.StorageRefuses, v.SeesRequests = m.storage.refuses, m.diagnosis.seesRequests
 	m.quorum.record(m.look.began, v.State)
 	m.look = nodeLook{} // a fleet should not keep every target's ages between looks
@@ -242,8 +242,8 @@ func (m *NodeMonitor) takeLeases(list *LeaseList) {
 }
 
 // allRenewing is the verdict of the Leases alone.
-func (m *NodeMonitor) allRenewing(lookAt time.Time) NodeVerdict {
-	return NodeVerdict{
+func (m *NodeMonitor) allRenewing(lookAt time.Time) *NodeVerdict {
+	return &NodeVerdict{
 		Judgement: Judgement{State: model.Up, Cause: AllLeasesRenewed, Tally: m.look.all, Nearest: m.look.all},
 		Next:      earliest(m.look.nextSilence, lookAt),
 	}
@@ -256,18 +256,18 @@ func (m *NodeMonitor) noteBlindness(now time.Time) {
 	}
 }
 
-func (m *NodeMonitor) leasesUnread(list *LeaseList, jitter float64, now time.Time) NodeVerdict {
+func (m *NodeMonitor) leasesUnread(list *LeaseList, jitter float64, now time.Time) *NodeVerdict {
 	m.leases.Miss(list.Sent, list.Failure.OnlyUs)
 	m.noteBlindness(now)
-	v := NodeVerdict{Judgement: Judgement{State: model.Unknown, Cause: LeasesUnread}}
+	v := &NodeVerdict{Judgement: Judgement{State: model.Unknown, Cause: LeasesUnread}}
 	if list.Failure.Transient {
 		v.Next = m.leases.RetryAt(now, list.Failure.Throttled, jitter)
 	}
 	return v
 }
 
-func (m *NodeMonitor) nodesUnread(failure *ReadFailure, jitter float64, now time.Time) NodeVerdict {
-	v := NodeVerdict{Judgement: Judgement{State: model.Unknown, Cause: NodesUnread}}
+func (m *NodeMonitor) nodesUnread(failure *ReadFailure, jitter float64, now time.Time) *NodeVerdict {
+	v := &NodeVerdict{Judgement: Judgement{State: model.Unknown, Cause: NodesUnread}}
 	if failure.Transient {
 		v.Next = m.leases.PollAt(now, jitter)
 	}

@@ -42,7 +42,7 @@ func (p *stubProbe) look(m *NodeMonitor, now time.Time) (actions []NodeAction, _
 		actions = append(actions, step.Action)
 		step = m.Step(p.read(step, now), now)
 	}
-	return actions, step.Verdict
+	return actions, *step.Verdict
 }
 
 func (p *stubProbe) read(step NodeStep, now time.Time) (read NodeReadings) {

@@ -30,7 +30,8 @@ type NodeStep struct {
 
 	ListLeases LeaseQuery
 	Diagnose   NodeQuestions
-	Verdict    NodeVerdict
+	// Verdict is large. By value it would double the stack of each look, and a fleet has all of them under way at once.
+	Verdict *NodeVerdict
 }
 
 // A LeaseQuery says how to list the Leases.

@@ -22,7 +22,7 @@ const (
 )
 
 // nextLook returns the latest moment that still finds a change in time.
-func (m *NodeMonitor) nextLook(j Judgement, jitter float64, now time.Time) time.Time {
+func (m *NodeMonitor) nextLook(j *Judgement, jitter float64, now time.Time) time.Time {
 	next, threshold := j.LookAt, m.Threshold()
 	switch j.Cause {
 	case CutOff, Unasked:
@@ -62,7 +62,7 @@ func (m *NodeMonitor) takeNodes(list *NodeList) {
 
 // needsNewList takes the judgement by the old list. In an outage the nodes are listed as soon as enough of them are
 // overdue, which is seconds before the hold.
-func (m *NodeMonitor) needsNewList(j Judgement, backlog bool, now time.Time) bool {
+func (m *NodeMonitor) needsNewList(j *Judgement, backlog bool, now time.Time) bool {
 	predatesAlarm := m.list.at.Before(j.Alarm)
 	releaseAwaitsReady := j.Cause == AwaitingReady || j.State.Working() && m.quorum.recovering(m.look.at)
 	if m.list.at.IsZero() || predatesAlarm || releaseAwaitsReady {
@@ -75,7 +75,7 @@ func (m *NodeMonitor) needsNewList(j Judgement, backlog bool, now time.Time) boo
 	return now.Sub(m.list.at) >= life
 }
 
-func (m *NodeMonitor) listLife(j Judgement, backlog bool) time.Duration {
+func (m *NodeMonitor) listLife(j *Judgement, backlog bool) time.Duration {
 	inTrouble := !j.State.Working() || !j.Alarm.IsZero() || j.Cause == NoneSelected
 	switch {
 	case m.wasBlack() && backlog:
@@ -100,7 +100,7 @@ func (m *NodeMonitor) leasesChangedSinceList() bool {
 	return len(m.look.ages) != m.list.leases
 }
 
-func (m *NodeMonitor) turnsBlack(j Judgement) bool { return j.State == model.Black && !m.wasBlack() }
+func (m *NodeMonitor) turnsBlack(j *Judgement) bool { return j.State == model.Black && !m.wasBlack() }
 
 // recountWithin returns how long the look that is due to make a hold may spend on listing the nodes once more. It is
 // zero for any other look, and if the list would not be quick. The list of a few seconds ago then serves.
@@ -136,7 +136,7 @@ type lastDiagnosis struct {
 
 // questions returns what is to be asked now, if anything is. They end before the next look that a hold needs, and the look
 // that makes a hold asks none.
-func (m *NodeMonitor) questions(j Judgement, now time.Time) (q NodeQuestions, some bool) {
+func (m *NodeMonitor) questions(j *Judgement, now time.Time) (q NodeQuestions, some bool) {
 	if m.turnsBlack(j) && !m.oneRound {
 		return q, false
 	}
@@ -161,7 +161,7 @@ func (m *NodeMonitor) questions(j Judgement, now time.Time) (q NodeQuestions, so
 }
 
 // beginRequests reports whether the signing requests are to be listed now. That follows each list of nodes in an outage.
-func (m *NodeMonitor) beginRequests(j Judgement, now time.Time) bool {
+func (m *NodeMonitor) beginRequests(j *Judgement, now time.Time) bool {
 	isDue := m.oneRound || m.diagnosis.at.Before(m.list.at) || m.wasBlack() && m.diagnosis.requestsPutOff
 	if !isDue || j.Alarm.IsZero() {
 		return false

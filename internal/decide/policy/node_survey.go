@@ -28,7 +28,7 @@ func (l *nodeLook) takeRelease(stamps []leaseage.Stamp) []leaseage.Stamp {
 	return slices.Delete(stamps, i, i+1)
 }
 
-func (m *NodeMonitor) survey(j Judgement) *model.NodeSurvey {
+func (m *NodeMonitor) survey(j *Judgement) *model.NodeSurvey {
 	survey := &model.NodeSurvey{
 		ListedAt: m.look.at, Tainted: m.taints.nodes, TaintsSeenAt: m.taints.at,
 		ReleasedUntil: m.look.release.Renewed, ReleaseVersion: m.look.release.ResourceVersion, CannotAsk: m.cannotAsk(),

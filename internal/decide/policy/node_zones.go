@@ -12,7 +12,7 @@ import (
 const mostZones = 12
 
 // countByZone sums a look up for people, from what it has read anyway. Nodes that are leaving are left out.
-func (m *NodeMonitor) countByZone(j Judgement) []model.ZoneCount {
+func (m *NodeMonitor) countByZone(j *Judgement) []model.ZoneCount {
 	if j.Cause == AllLeasesRenewed {
 		return []model.ZoneCount{{Renewing: j.Tally.Nodes}}
 	}
