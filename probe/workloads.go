@@ -96,7 +96,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		excuseLeavingNodes(ctx, p.cluster, failing)
 	}
 	if p.reportsOnSystem() {
-		dns.judge(&found)
+		dns.judge(&found, time.Now())
 		p.judgeStaticPods(ctx, &found)
 	}
 	var (

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"slices"
+	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
@@ -9,6 +10,10 @@ import (
 
 // dnsNames are what the cluster's DNS server is called, by its workload's name or its pods' label k8s-app.
 var dnsNames = []string{"coredns", "kube-dns"}
+
+// longestDNSOutage is how long anybody puts up with having no DNS. After that something else must be serving it, from
+// another namespace or on the nodes.
+const longestDNSOutage = 24 * time.Hour
 
 // A clusterDNS is what kube-system's workloads show of it. Any other workload may be at zero replicas by choice.
 type clusterDNS struct {
@@ -32,7 +37,7 @@ func (d *clusterDNS) add(w workloadHealth) {
 	}
 }
 
-func (d *clusterDNS) judge(found *faults) {
+func (d *clusterDNS) judge(found *faults, now time.Time) {
 	for _, w := range d.stopped {
 		// On GKE, people stop both of these once another DNS has taken over.
 		replaced := w.Name == "kube-dns" && d.autoscalerStopped
@@ -41,7 +46,11 @@ func (d *clusterDNS) judge(found *faults) {
 		}
 		fault := workloadFault(w.kind, w.Namespace, w.Name)
 		fault.Consequence = "it is the cluster's DNS, so pods cannot resolve the names of Services"
-		found.addCause(Black, model.ReasonClusterDNSDown, w.kind+"/"+w.Name, "is scaled to zero")
+		state := Black
+		if stopped := lastStatusWrite(&w.ObjectMeta); !stopped.IsZero() && now.Sub(stopped) > longestDNSOutage {
+			state, fault.Consequence = Degraded, "unless something else serves DNS, pods cannot resolve the names of Services"
+		}
+		found.addCause(state, model.ReasonClusterDNSDown, w.kind+"/"+w.Name, "is scaled to zero")
 		found.explainLast(fault)
 	}
 }

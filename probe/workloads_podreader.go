@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,7 @@ func (r *podReader) read(ctx context.Context, failing []workloadHealth) {
 	const width = 4
 	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
 	defer cancel()
+	beyondLimitsFirst(failing)
 	unreadyNodes := sync.OnceValue(func() []string { return r.unreadyNodes(ctx) })
 	loop.Each(failing[:min(len(failing), mostCulprits)], width, func(i int, w workloadHealth) {
 		mayList := func(resource kube.Resource) bool {
@@ -57,6 +59,19 @@ func (r *podReader) read(ctx context.Context, failing []workloadHealth) {
 			r.failedOn[w.UID] = w.pods.Nodes()
 		}
 	}
+}
+
+// beyondLimitsFirst puts first the workloads that are Black unless their pods excuse them.
+func beyondLimitsFirst(failing []workloadHealth) {
+	slices.SortStableFunc(failing, func(a, b workloadHealth) int {
+		switch {
+		case a.withinLimits == b.withinLimits:
+			return 0
+		case b.withinLimits:
+			return -1
+		}
+		return 1
+	})
 }
 
 func (r *podReader) podsOf(ctx context.Context, w workloadHealth, unreadyNodes func() []string) (*podlist.Report, error) {

@@ -25,7 +25,8 @@ const (
 )
 
 var (
-	// A host that runs one of servingPods runs them all. etcd may have hosts of its own.
+	// A host that runs one of the controllers runs all of servingPods. etcd may have hosts of its own, and under kops
+	// so may the apiserver.
 	servingPods = []string{apiServerPod, config.ControllerManager, config.Scheduler}
 	etcdPods    = []string{"etcd", "etcd-manager-main"}
 	// kubeadm names the component in the first of these labels, and kops in the second.
@@ -94,7 +95,8 @@ func (p *workloadsProbe) judgeStaticPods(ctx context.Context, found *faults) {
 func (s *staticPods) hostsWithout(component string) (hosts []string) {
 	for _, host := range slices.Sorted(maps.Keys(s.newest)) {
 		joining := s.now.Sub(s.newest[host]) < nodeStartupTime
-		if slices.Contains(servingPods, component) && s.byComponent[component][host] == nil && !joining {
+		runsController := s.byComponent[config.ControllerManager][host] != nil || s.byComponent[config.Scheduler][host] != nil
+		if slices.Contains(servingPods, component) && s.byComponent[component][host] == nil && runsController && !joining {
 			hosts = append(hosts, host)
 		}
 	}

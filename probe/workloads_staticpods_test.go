@@ -17,11 +17,13 @@ func TestWhichHostsLackAStaticPod(t *testing.T) {
 		age      int
 		want     []string
 	}{
-		"it has them all":          {all, 900, nil},
-		"it has lost a manifest":   {"etcd kube-apiserver kube-controller-manager", 900, []string{"kube-scheduler"}},
-		"it is joining":            {"etcd kube-apiserver", 20, nil},
-		"it runs only etcd":        {"etcd", 900, nil},
-		"its etcd is on the other": {"kube-apiserver kube-controller-manager kube-scheduler", 900, nil},
+		"it has them all":           {all, 900, nil},
+		"it has lost a manifest":    {"etcd kube-apiserver kube-controller-manager", 900, []string{"kube-scheduler"}},
+		"it is joining":             {"etcd kube-apiserver kube-scheduler", 20, nil},
+		"it has lost its apiserver": {"etcd kube-controller-manager kube-scheduler", 900, []string{"kube-apiserver"}},
+		"it runs only an apiserver": {"kube-apiserver", 900, nil},
+		"it runs only etcd":         {"etcd", 900, nil},
+		"its etcd is on the other":  {"kube-apiserver kube-controller-manager kube-scheduler", 900, nil},
 	} {
 		pods := staticPods{byComponent: map[string]map[string]*corev1.Pod{}, newest: map[string]time.Time{}, now: pendingNow}
 		for host, components := range map[string]string{"first": all, "second": c.onSecond} {

@@ -3,6 +3,7 @@ package probe
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,5 +97,28 @@ func TestManyFaultsGiveAShortResultWithTheCauseFirst(t *testing.T) {
 	if got.State != Black || got.Reason != "Cause" || got.Culprits[0] != "z" || len(got.Culprits) != mostCulprits ||
 		len([]rune(got.Message)) > 2000 || !strings.HasSuffix(got.Message, "and 999 more") {
 		t.Errorf("got %.300s", fmt.Sprintf("%+v", got))
+	}
+}
+
+func TestPodsAreReadFirstWhereTheyCanPreventAPage(t *testing.T) {
+	failing := append(slices.Repeat([]workloadHealth{{withinLimits: true}}, mostCulprits), workloadHealth{})
+	if beyondLimitsFirst(failing); failing[0].withinLimits {
+		t.Error("rollouts that keep to their limits use up the reads")
+	}
+}
+
+func TestDNSThatHasLongBeenAtZeroPagesNobody(t *testing.T) {
+	for age, want := range map[int]State{60: Black, 23 * 3600: Black, 25 * 3600: Degraded} {
+		var (
+			dns   clusterDNS
+			found faults
+		)
+		dns.add(workloadHealth{kind: "Deployment", scaledToZero: true, ObjectMeta: metav1.ObjectMeta{
+			Name: "coredns", ManagedFields: []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(secondsAgo(age))}},
+		}})
+		dns.judge(&found, pendingNow)
+		if got := found.result("", "").State; got != want {
+			t.Errorf("after %d s: %s, want %s", age, got, want)
+		}
 	}
 }

@@ -62,6 +62,7 @@ func TestFaultsThatNoStatusAdmits(t *testing.T) {
 	}
 
 	checkOutlines(t, only("nodes,workloads,node-leases"), 1, "deleted-nodes", `^Root cause: the cluster has no nodes`)
+	t.Run("the last node is deleted", func(t *testing.T) { testLastNodeDeleted(t, r.Cluster, kubeconfig) })
 	systemWorkload(r.Cluster, "Deployment", "coredns", "1", "replicas: 2")
 	checkOutlines(t, r.check, 1, "deleted-nodes("+dns+")")
 	r.kubelets = r.Kubelets(controlplane.KubeletOptions{Count: 3, Group: "worker", Period: 2 * time.Second})
@@ -150,6 +151,25 @@ func TestFaultsThatNoStatusAdmits(t *testing.T) {
 	t.Run("all workers are cut off, under the grace period of k3s", func(t *testing.T) {
 		checkSays(t, checkWith(only("node-leases")...), 2, `^Root cause: 3 of 3 nodes with no control-plane role have not renewed their Lease for over 12s`)
 	})
+}
+
+// testLastNodeDeleted needs a cluster that has controllers and no nodes.
+func testLastNodeDeleted(t *testing.T, c *harness.Cluster, kubeconfig string) {
+	d := harness.Start(t, harness.Config("targets: [{name: c, internal: {kubeconfig: %s}, interval: 200ms, probes: [{name: p, nodes: {}}]}]", kubeconfig))
+	await := func(health string) {
+		t.Helper()
+		harness.Eventually(t, func() error { return healthIs(d.Status().Targets[0].Probe("p"), health) })
+	}
+	await("Degraded MissingNodes")
+	for _, last := range []struct {
+		cordoned bool
+		want     string
+	}{{false, "Black MissingNodes: deleted while in service"}, {true, "Degraded MissingNodes"}} {
+		node := c.Kubelets(controlplane.KubeletOptions{Count: 1, Customize: func(_ int, node *corev1.Node) { node.Spec.Unschedulable = last.cordoned }})
+		await("Up EveryNodeReady")
+		harness.Must(t, node.Remove(t.Context()))
+		await(last.want)
+	}
 }
 
 // awaitPods waits until kube-system has at least so many pods of which a kubelet has reported.

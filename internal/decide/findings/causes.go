@@ -171,6 +171,11 @@ func (v *vertex) merge(other *vertex) {
 	if v.Degraded && !other.Degraded || v.Transient && !other.Transient {
 		*v, *other = *other, *v
 	}
+	// Any copy of a controller can lead. So one that is down neither explains why none does, nor tells since when.
+	if v.Subject.Kind == evidence.Controller && !v.Degraded && other.Reason == model.ReasonStaticPodDown {
+		v.Details = evidence.Union(evidence.Union(v.Details, other.Summary), other.Details...)
+		return
+	}
 	v.Members, v.FewNodes = slices.Concat(v.Members, other.Members), v.FewNodes && other.FewNodes
 	v.Parts, v.Blocks, v.Details = evidence.Union(v.Parts, other.Parts...), evidence.Union(v.Blocks, other.Blocks...), evidence.Union(v.Details, other.Details...)
 	v.Stops, v.Needs, v.BlamedOn = v.Stops|other.Stops, v.Needs|other.Needs, cmp.Or(v.BlamedOn, other.BlamedOn)

@@ -77,6 +77,8 @@ func TestDiagnose(t *testing.T) {
 		pod := evidence.Member{Node: "n", Lacks: evidence.PodHosting, Since: lostAt.Add(after)}
 		return evidence.Fault{Subject: evidence.Subject{Kind: evidence.Deployment, Name: "web"}, Members: []evidence.Member{pod}}
 	}
+	lostCopy := onLostNode(0)
+	lostCopy.Subject, lostCopy.Reason = evidence.Subject{Kind: evidence.Controller, Name: "kube-controller-manager"}, model.ReasonStaticPodDown
 	const silent = "controller/kube-controller-manager=Black"
 
 	for name, tc := range map[string]struct {
@@ -140,6 +142,14 @@ func TestDiagnose(t *testing.T) {
 		"a pod failed long before its node": {
 			observations: []Observation{seen("nodes", black, lostNode), seen("workloads", black, onLostNode(-time.Hour))},
 			want:         "nodes=Black deployment/web=Black",
+		},
+		"a controller's copy is lost with its node": {
+			observations: []Observation{seen("nodes", model.Degraded, lostNode), seen("workloads", model.Degraded, lostCopy)},
+			want:         "nodes=Degraded(controller/kube-controller-manager=Degraded)",
+		},
+		"that does not explain why no other copy leads": {
+			observations: []Observation{seen("nodes", model.Degraded, lostNode), seen("workloads", model.Degraded, lostCopy), manager},
+			want:         silent + " nodes=Degraded",
 		},
 		"a controller needs the workload that runs it": {
 			observations: []Observation{manager, seen("workloads", black, evidence.Fault{Subject: evidence.Subject{Kind: evidence.Deployment, Name: "kube-controller-manager"}})},

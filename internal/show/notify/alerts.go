@@ -95,8 +95,10 @@ func (t *tracker) update(d report.Document) alerts {
 				}
 			}
 		}
+		if r.name == probeBlack || r.name == nodesDead {
+			t.linger(r.name, d, next)
+		}
 	}
-	t.linger(d, next)
 	*t = next
 	return t.firing
 }
@@ -145,11 +147,10 @@ func (t *tracker) byFinding(rule string, matches []match) map[findingAt][]string
 	return keys
 }
 
-// linger carries over the alerts of outages that can no longer be seen.
-func (t *tracker) linger(d report.Document, next tracker) {
+// linger carries over a rule's alerts of outages that can no longer be seen.
+func (t *tracker) linger(rule string, d report.Document, next tracker) {
 	for key, a := range t.firing {
-		isOutage := a.Labels["alertname"] == probeBlack || a.Labels["alertname"] == nodesDead
-		if _, fires := next.firing[key]; fires || !isOutage {
+		if _, fires := next.firing[key]; fires || a.Labels["alertname"] != rule {
 			continue
 		}
 		if slices.ContainsFunc(d.Targets, func(target report.Target) bool { return target.Name == a.Labels["target"] && outOfSight(target, a) }) {

@@ -22,14 +22,18 @@ func causes(state probe.State) func(report.Target) []match {
 			if f.State != state || f.Probe == "" {
 				continue
 			}
-			m := about(t, fmt.Sprintf("%s is %s: %s", f.Probe, probeOf(t, f.Probe).State, f.Story()), describeFinding(f), "probe", f.Probe, "kind", f.Kind, "finding", f.ID)
+			m := about(t, fmt.Sprintf("%s is %s: %s", f.Probe, probeOf(t, f.Probe).State, f.Story()), describeFinding("", f), "probe", f.Probe, "kind", f.Kind, "finding", f.ID)
 			if f.Kind == findings.KindHosts {
 				// A second host that is lost has the same effects as the first.
 				m.summary, m.isNews = t.Name+": "+f.Story(), true
 			}
 			m.past = f.Summary
 			if state == probe.Black && failsToKeep(t) && silencesKubelets(f) {
-				m.description, m.mentions = "Nodes that are cut off are not being kept Ready: "+evidence.Cut(t.KeepAlive.Message, 200)+". "+m.description, keepAliveFails
+				m.description = describeFinding("Nodes that are cut off are not being kept Ready: "+evidence.Cut(t.KeepAlive.Message, 200)+". ", f)
+				// A peer may send this page in our place, and a standby does not know that renewing fails.
+				if len(t.ShownPeers()) == 0 {
+					m.mentions = keepAliveFails
+				}
 			}
 			for part := range f.All() {
 				if part.Probe != "" {
@@ -49,15 +53,20 @@ func shortOfStreak(p report.Probe) bool {
 	return p.State != probe.Black && len(p.History) > 0 && p.History[len(p.History)-1] == probe.Black
 }
 
-func describeFinding(f findings.Finding) string {
-	sentences := []string{f.Reason}
+// describeFinding gives the command whole or not at all. One that is cut short may lack the flags that name its cluster.
+func describeFinding(preface string, f findings.Finding) string {
+	sentences := []string{preface + f.Reason}
 	if len(f.Evidence) > 0 {
 		sentences[0] += ": " + strings.TrimSuffix(evidence.Cut(f.Evidence[0], 200), ".")
 	}
 	if len(f.Blocks) > 0 {
 		sentences = append(sentences, "It blocks "+evidence.List(f.Blocks, 3))
 	}
-	return strings.Join(append(sentences, "Look: `"+f.Look+"`"), ". ")
+	text := strings.Join(sentences, ". ")
+	if whole := text + ". Look: `" + f.Look + "`"; report.Brief(whole) == report.Text(whole) {
+		return whole
+	}
+	return text + ". `blackwatch status` says where to look"
 }
 
 func probeOf(t report.Target, name string) report.Probe {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
@@ -122,5 +123,16 @@ func TestAFloodFitsEveryChat(t *testing.T) {
 	}
 	if card, _ := json.Marshal(newTeamsMessage(chatText(lines, markdownText, chatLength))); len(card) > 28_000 {
 		t.Errorf("the card has %d bytes", len(card))
+	}
+}
+
+func TestAPageNeverCutsItsCommandShort(t *testing.T) {
+	for length := range 700 {
+		f := findings.Finding{Reason: "Why", Evidence: []string{"it is down"}, Look: "kubectl get " + strings.Repeat("x", length) + " --context=prod"}
+		told := report.Brief(describeFinding("", f))
+		whole := strings.Contains(told, f.Look+"`")
+		if !whole && (length < 500 || strings.Contains(told, "kubectl")) {
+			t.Fatalf("a page reads %q", told)
+		}
 	}
 }

@@ -37,7 +37,7 @@ func (a alert) whyUnwatched(d report.Document) string {
 	case name == "":
 		return pauseOf(t)
 	case name != findings.KindHosts && !slices.ContainsFunc(t.Probes, func(p report.Probe) bool { return p.Name == name }):
-		return "its probe is no longer in the config"
+		return "its probe has left the config, or finds nothing to check"
 	case state == probe.Unknown, t.Muted && state != probe.Up:
 		return pauseOf(t)
 	}

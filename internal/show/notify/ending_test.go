@@ -24,7 +24,7 @@ func TestOnlyARecoveryReadsAsOne(t *testing.T) {
 		{in(probe.Black, "paused", true), "FIRING"},
 		{in(probe.Unknown, "paused", true), "FIRING"},
 		{in(probe.Unknown, "being deleted", false), "RESOLVED prod: not known to have recovered, since the target is paused (being deleted): it is down"},
-		{report.Target{Name: "prod", CanAct: true}, "RESOLVED prod: not known to have recovered, since its probe is no longer in the config"},
+		{report.Target{Name: "prod", CanAct: true}, "RESOLVED prod: not known to have recovered, since its probe has left the config, or finds nothing to check"},
 		{report.Target{Name: "other", CanAct: true}, "RESOLVED prod: not known to have recovered, since the target is no longer watched"},
 	} {
 		var alerts tracker

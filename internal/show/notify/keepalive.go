@@ -34,7 +34,8 @@ func keepAliveFailing(t report.Target) []match {
 	}
 	m := about(t, "nodes that are cut off are not being kept Ready", t.KeepAlive.Message)
 	outagePages := slices.ContainsFunc(t.Findings, func(f findings.Finding) bool { return f.State == probe.Black && silencesKubelets(f) })
-	m.isHandled = outagePages && slices.ContainsFunc(t.Dependents, func(d report.Dependent) bool { return d.Fallback && d.Held() })
+	// A pause hides the findings, and leaves their pages as they were.
+	m.isHandled = (outagePages || t.Muted) && slices.ContainsFunc(t.Dependents, func(d report.Dependent) bool { return d.Fallback && d.Held() })
 	if slices.ContainsFunc(t.Probes, func(p report.Probe) bool { return p.Kind == kindNodeLeases }) {
 		m.patience = gatherFor // the probe may be about to turn Black, and the hold to follow
 	}

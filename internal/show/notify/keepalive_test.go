@@ -13,6 +13,7 @@ import (
 
 func TestFailedRenewalsPageOnlyIfThatIsNews(t *testing.T) {
 	// The steps are 15 s apart. In each, the probe may be Black, renewing may Fail, and the fallback may be Held.
+	// The Cluster may be Paused, and there may be a Standby.
 	const both = "KeepAliveFailing ProbeBlack"
 	for steps, want := range map[string]string{
 		"BF BF BF":       "ProbeBlack",
@@ -24,6 +25,12 @@ func TestFailedRenewalsPageOnlyIfThatIsNews(t *testing.T) {
 		"B BFH BF BF BF": both,
 		"BF B BF BF BF":  both,
 		"F F F BFH BFH":  both,
+
+		"BF BFP BFP BFP":   "ProbeBlack",
+		"B BFHP BFHP BFHP": "ProbeBlack",
+		"B BFP BFP BFP":    both,
+		"BFS BFS BFS":      both,
+		"BFS BFHS BFHS":    "ProbeBlack",
 	} {
 		var alerts tracker
 		for i, step := range strings.Fields(steps) {
@@ -35,6 +42,12 @@ func TestFailedRenewalsPageOnlyIfThatIsNews(t *testing.T) {
 			if strings.Contains(step, "H") {
 				target.Dependents = []report.Dependent{{Name: "kube-controller-manager", State: "Held", Fallback: true}}
 			}
+			if strings.Contains(step, "P") {
+				target.Paused, target.Muted = "the Cluster is paused", true
+			}
+			if strings.Contains(step, "S") {
+				target.Peers = []model.Peer{{Instance: "leader", Self: true}, {Instance: "standby"}}
+			}
 			target.Diagnose()
 			alerts.update(report.Document{Time: time.Unix(int64(15*i), 0), Targets: []report.Target{target}})
 		}
@@ -44,7 +57,8 @@ func TestFailedRenewalsPageOnlyIfThatIsNews(t *testing.T) {
 				continue
 			}
 			pages = append(pages, strings.TrimPrefix(a.Labels["alertname"], "Blackwatch"))
-			if description := a.Annotations["description"]; !strings.Contains(description, "forbidden") {
+			failedInThePause := strings.HasPrefix(steps, "B ") && strings.Contains(steps, "P")
+			if description := a.Annotations["description"]; !strings.Contains(description, "forbidden") && !failedInThePause {
 				t.Errorf("%s: %q does not say why renewing fails", steps, description)
 			}
 		}
