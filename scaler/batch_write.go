@@ -14,47 +14,36 @@ type share struct {
 	round *round
 	due   objectStep
 	edit  fieldEdit
-	// outcome counts only if it is settled. Otherwise the dependent writes the object alone.
+	// settled is set, with the outcome, if the patch was made or the object had changed. If not, the dependent writes it alone.
 	settled bool
 	outcome error
 }
 
-// writeShared patches each object that several rounds have a step for, and moves those steps to their outcomes.
+// write patches each shared object once. It stops as soon as one of the sharers has a new intent, which must not wait.
 //
 // One dependent's value may be what gets a patch refused, and that must not keep the others from being held. So a failure
 // settles nothing, and once most patches fail, no more are tried.
-func writeShared(rounds []*round) {
-	objects := sharedObjects(rounds)
-	if len(objects) == 0 {
-		return
-	}
-	ctx, cancel := context.WithCancel(rounds[0].pass)
+func (b *batch) write() {
+	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	for _, r := range rounds[1:] {
-		defer context.AfterFunc(r.pass, cancel)()
+	for _, r := range b.rounds {
+		if len(b.sharesOf(r)) > 0 {
+			defer context.AfterFunc(r.pass, cancel)()
+		}
 	}
-	defer rounds[0].takeTurn()()
+	defer b.rounds[0].takeTurn(ctx)() // all have the same priority
 
-	var lead atomic.Int64 // of the patches that worked over those that failed
-	loop.Each(objects, parallelWrites, func(_ int, shares []*share) {
-		switch {
-		case lead.Load() < 0 || ctx.Err() != nil:
-		case patchOnce(ctx, shares) != nil:
-			lead.Add(-1)
-		default:
-			lead.Add(1)
+	var worked, failed atomic.Int64
+	loop.Each(b.objects, parallelWrites, func(_ int, shares []*share) {
+		if ctx.Err() != nil || failed.Load() > worked.Load() {
+			return
+		}
+		if patchOnce(ctx, shares) == nil {
+			worked.Add(1)
+		} else {
+			failed.Add(1)
 		}
 	})
-
-	settled := map[Object]bool{}
-	for _, s := range slices.Concat(objects...) {
-		if s.settled {
-			settled[s.due.Object], s.round.outcomes = true, append(s.round.outcomes, s.outcome)
-		}
-	}
-	for _, r := range rounds {
-		r.due = slices.DeleteFunc(slices.Clone(r.due), func(due objectStep) bool { return settled[due.Object] })
-	}
 }
 
 // sharedObjects groups the steps by object, and leaves out the objects that have only one. Dependents that have read
@@ -82,7 +71,7 @@ func patchOnce(ctx context.Context, shares []*share) error {
 		edits    []fieldEdit
 	)
 	for _, s := range shares {
-		if s.draftEdit() == nil && s.edit.goesWith(edits) {
+		if s.draftEdit(ctx) == nil && s.edit.goesWith(edits) {
 			included, edits = append(included, s), append(edits, s.edit)
 		}
 	}
@@ -95,7 +84,7 @@ func patchOnce(ctx context.Context, shares []*share) error {
 		}
 		return err
 	}
-	if err := confirmAll(ctx); err != nil { // the first may have lapsed while the last was checked
+	if err := confirmAll(ctx); err != nil { // the first intent may have lapsed while the last edit was drafted
 		return err
 	}
 
@@ -109,7 +98,8 @@ func patchOnce(ctx context.Context, shares []*share) error {
 		return err
 	}
 	for _, s := range included {
-		if s.settled, s.outcome = true, err; err == nil {
+		s.settled, s.outcome = true, err
+		if err == nil {
 			s.outcome = s.finish(written)
 		}
 	}
@@ -117,8 +107,8 @@ func patchOnce(ctx context.Context, shares []*share) error {
 }
 
 // draftEdit does all that a write of its own would, short of sending it.
-func (s *share) draftEdit() error {
-	ctx, cancel := context.WithTimeout(s.round.pass, writeTimeout)
+func (s *share) draftEdit(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	signature, err := s.round.prepare(ctx, s.due)
 	if err != nil {
@@ -130,6 +120,7 @@ func (s *share) draftEdit() error {
 	return err
 }
 
+// finish goes by the dependent's own pass, since it may have to put back a value, whatever the others want by now.
 func (s *share) finish(written wholeObject) error {
 	ctx, cancel := context.WithTimeout(s.round.pass, writeTimeout)
 	defer cancel()

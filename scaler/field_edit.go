@@ -77,17 +77,21 @@ func patchFields(ctx context.Context, conn *kube.Connection, edits ...fieldEdit)
 
 // ledgerAfter returns the text of the ledger that some edits share, or nil if they leave no record in it.
 func ledgerAfter(edits []fieldEdit) *string {
-	read, records, fieldsSet := edits[0].object, map[string]fieldRecord{}, sets.New[string]()
+	read := edits[0].object // all have read the same ledger
+	records, fieldsSet := map[string]fieldRecord{}, sets.New[string]()
 	maps.Copy(records, read.records)
 	for _, e := range edits {
-		if records[e.object.key] = e.record; e.record.isEmpty() {
+		if e.record.isEmpty() {
 			delete(records, e.object.key)
+		} else {
+			records[e.object.key] = e.record
 		}
 		if e.field != nil {
 			fieldsSet.Insert(e.object.key)
 		}
 	}
-	// This write makes us the only manager of the ledger again. A new hold takes its field from them as well.
+	// This write makes us the ledger's only manager again, so each record must remember who has echoed it.
+	// A new hold need not: it takes the field from them too.
 	for key, kept := range records {
 		if kept.Hold != nil && !fieldsSet.Has(key) {
 			kept.Echoes = sets.List(sets.New(kept.Echoes...).Insert(read.echoes...))

@@ -3,10 +3,12 @@ package scaler
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
@@ -15,32 +17,66 @@ type round struct {
 	worker   *worker
 	pass     context.Context
 	priority Priority
-	// due has the steps that are still to be made, and outcomes those of the others.
 	due      []objectStep
-	outcomes []error
 
 	mayHaveLanded atomic.Bool
 }
 
-// run makes the writes that it can share with other dependents, and then the rest.
+// run makes the steps. Those on objects that no other dependent shares do not wait for the batch.
 func (r *round) run(direction Want) (written int, _ error) {
-	r.worker.scaler.shareWrites(r, direction)
-	if len(r.due) > 0 {
-		defer r.takeTurn()()
-		r.outcomes = append(r.outcomes, writeEach(r.due, r.writeAlone)...)
+	b, shares := r.worker.scaler.batchOf(r, direction)
+	if len(shares) == 0 {
+		return tally(r.writeAlone(r.due))
 	}
-	return tally(r.outcomes)
+	var (
+		both          loop.Group
+		alone, shared []error
+	)
+	both.Go(func() error { alone = r.writeAlone(unshared(r.due, shares)); return nil })
+	both.Go(func() error { shared = r.writeShares(b, shares); return nil })
+	_ = both.Wait()
+	return tally(append(alone, shared...))
+}
+
+func unshared(due []objectStep, shares []*share) []objectStep {
+	isShared := map[Object]bool{}
+	for _, s := range shares {
+		isShared[s.due.Object] = true
+	}
+	return slices.DeleteFunc(slices.Clone(due), func(step objectStep) bool { return isShared[step.Object] })
+}
+
+// writeShares waits for the batch's patches, and then writes alone what they have not settled.
+func (r *round) writeShares(b *batch, shares []*share) (outcomes []error) {
+	b.written.Do(b.write)
+	var unsettled []objectStep
+	for _, s := range shares {
+		if s.settled {
+			outcomes = append(outcomes, s.outcome)
+		} else {
+			unsettled = append(unsettled, s.due)
+		}
+	}
+	return append(outcomes, r.writeAlone(unsettled)...)
+}
+
+func (r *round) writeAlone(due []objectStep) (outcomes []error) {
+	if len(due) == 0 {
+		return nil
+	}
+	defer r.takeTurn(r.pass)()
+	return writeEach(due, r.writeObject)
 }
 
 // takeTurn takes one turn however many objects are due, so that a subject with thousands keeps no other target waiting.
-func (r *round) takeTurn() (done func()) {
-	inLine, cancel := context.WithTimeout(r.pass, writeTimeout)
+func (r *round) takeTurn(ctx context.Context) (done func()) {
+	inLine, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	return r.worker.scaler.opts.Queue.Turn(inLine, r.priority)
 }
 
-// writeAlone is called for several objects at once.
-func (r *round) writeAlone(due objectStep) error {
+// writeObject is called for several objects at once.
+func (r *round) writeObject(due objectStep) error {
 	ctx, cancel := context.WithTimeout(r.pass, writeTimeout)
 	defer cancel()
 	signature, err := r.prepare(ctx, due)

@@ -105,7 +105,7 @@ func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Durat
 	w.beginPass(latest)
 	intent := latest.Intent
 	for conflicts := 0; ; {
-		w.scaler.expect(pass, w, true)
+		w.scaler.expectInBatch(pass, w, true)
 		p, err := w.plan(pass, intent)
 		if pass.Err() != nil {
 			return 0, nil
@@ -160,7 +160,7 @@ func (w *worker) beginPass(latest intentState) {
 
 // endPass lets higher levels go on, unless a release has only just begun to fail.
 func (w *worker) endPass(pass context.Context, failure error) {
-	w.scaler.expect(pass, w, false)
+	w.scaler.expectInBatch(pass, w, false)
 	w.failing = failure != nil
 	releaseKeepsItsPlace := w.failing && time.Since(w.releaseFailedAt) < min(releaseRetryWindow, w.Up.Timeout)
 	if !releaseKeepsItsPlace {

@@ -14,6 +14,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/protection"
 	"github.com/blackwatch-dev/blackwatch/internal/engine/probing"
+	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 	"github.com/blackwatch-dev/blackwatch/internal/show/explain"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -109,7 +110,7 @@ func (r *runner) gather(electionTrouble error) (report.Target, protection.Input)
 	t.Actions, t.ActionCounts = r.journal.Actions()
 	t.Onset = r.journal.Onset()
 	for i, shown := range t.Probes {
-		t.Probes[i].Zones = r.zones.Split(zonesOf(verdicts, shown.Name))
+		t.Probes[i].Zones = r.zones.Split(verdict.Named(verdicts, shown.Name).Zones)
 	}
 	if r.phase == policy.Stopped {
 		for i := range t.Probes {

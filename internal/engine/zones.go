@@ -2,13 +2,11 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 )
 
@@ -22,25 +20,21 @@ func (r *runner) startCountingZones(ctx context.Context, running *sync.WaitGroup
 	}
 	loop.Repeat(ctx, running, func(ctx context.Context) time.Duration {
 		verdicts, _ := r.probes.Snapshot()
-		r.zones.Refresh(ctx, r.target.Cluster(p.In), zonesOf(verdicts, p.Name))
+		r.zones.Refresh(ctx, r.target.Cluster(p.In), verdict.Named(verdicts, p.Name).Zones)
 		return zonesPoll
 	})
 }
 
-// probeThatNeedsZones finds a probe that lists no nodes in a healthy cluster. A fleet cannot afford to list them for it.
+// probeThatNeedsZones finds a probe that lists no nodes in a healthy cluster.
 func probeThatNeedsZones(t config.Target) (_ config.Probe, found bool) {
+	if t.Discover != nil {
+		return config.Probe{}, false // a fleet cannot afford the lists
+	}
 	for _, p := range t.Probes {
 		keepsAlive := t.NodeKeepAlive != nil && t.NodeKeepAlive.Probe == p.Name
 		if p.NodeLeases != nil && p.NodeLeases.NodeSelector == "" && p.NodeLeases.GroupBy == "" && !keepsAlive {
-			return p, t.Discover == nil
+			return p, true
 		}
 	}
 	return config.Probe{}, false
-}
-
-func zonesOf(verdicts []verdict.Verdict, probe string) []model.ZoneCount {
-	if i := slices.IndexFunc(verdicts, func(v verdict.Verdict) bool { return v.Name == probe }); i >= 0 {
-		return verdicts[i].Zones
-	}
-	return nil
 }

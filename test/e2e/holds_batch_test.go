@@ -174,3 +174,35 @@ func TestADependentThatFailsOrHangsKeepsNoOtherOffTheirObjects(t *testing.T) {
 		t.Errorf("another dependent's refusal is in the log as %q", failures)
 	}
 }
+
+func TestASharedWriteThatHangsDelaysNoOtherObject(t *testing.T) {
+	r := coreParallel(t)
+	r.pool(3)
+	for node, role := range map[string]string{"0": "shared", "1": "first", "2": "apart"} {
+		r.patchNode(node, "admin", fmt.Sprintf(`{"metadata": {"labels": {"role": %q}}}`, role))
+	}
+	var givenUp atomic.Bool
+	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
+		if coreIsWrite(request, "nodes") && strings.HasSuffix(request.URL.Path, r.nodeName("0")) {
+			_, _ = io.Copy(io.Discard, request.Body) // or the server would not notice that the client has left
+			coreHang(w, request)
+			givenUp.Store(true)
+			return
+		}
+		apiserver.ServeHTTP(w, request)
+	})
+	on := func(name, roles string) string {
+		return strings.Replace(holdsAnnotating(name, "", ""), "pool=$NS", `"pool=$NS,role in (`+roles+`)"`, 1)
+	}
+	d := r.start(coreTarget + "  dependents:\n" + on("a", "shared,first") + on("b", "shared") + on("c", "apart"))
+	r.blackOut(d)
+	d.WaitStatus(func(s harness.Status) error {
+		if r.getNode("1").Annotations["example.com/a"] != "held" {
+			return errors.New("the node that only a selects is not held")
+		}
+		return s.DependentIs("prod", "c", "Held")
+	})
+	if givenUp.Load() {
+		t.Error("the other nodes were held only when the shared write had timed out")
+	}
+}
