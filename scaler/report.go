@@ -52,6 +52,7 @@ func (w *worker) reportSteadyState(p *plan, intent Intent) time.Duration {
 		}
 	}
 	if w.unanswered.Verb == policy.Hold && status.State.held() {
+		w.fight = w.fightIfLanded
 		w.reportDone(w.unanswered)
 	}
 	if !status.State.held() {

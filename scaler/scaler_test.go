@@ -32,8 +32,8 @@ type switchable struct {
 	stuck, hangs, broken bool
 	// undone takes each write and stays as it was.
 	undone bool
-	// failedReleases are lost on their way there, and lostReleases on their way back.
-	failedReleases, lostReleases int
+	// failedReleases are lost on their way there, and lostReleases and lostHolds on their way back.
+	failedReleases, lostReleases, lostHolds int
 }
 
 type switchableObject struct {
@@ -54,7 +54,11 @@ func (s *switchable) Look(ctx context.Context, _ Priority) ([]Object, error) {
 func (o switchableObject) Facts() Facts { return o.seen }
 
 func (o switchableObject) Hold(_ context.Context, h Hold) error {
-	return o.become("hold", Facts{Marked: true, Down: true, Stopped: !o.stuck, Hold: &h})
+	err := o.become("hold", Facts{Marked: true, Down: true, Stopped: !o.stuck, Hold: &h})
+	if o.lostHolds--; o.lostHolds >= 0 {
+		return errors.New("connection reset")
+	}
+	return err
 }
 
 func (o switchableObject) Release(_ context.Context, override *Override) error {
@@ -188,6 +192,18 @@ func TestAFailedReleaseKeepsItsPlaceForAMoment(t *testing.T) {
 					t.Errorf("the next level still waits: %q", r.writes)
 				}
 			})
+		})
+	}
+}
+
+func TestAnUndoneHoldIsCountedOnceThoughTheReplyToTheNextIsLost(t *testing.T) {
+	for lost := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			r := startRig(t, &switchable{facts: Facts{Marked: true}, lostHolds: lost}, config.ScaleDown{}, config.ScaleUp{})
+			r.want(Down, time.Minute)
+			if got := r.Status("first"); got.State != Held || got.Undone != 1 {
+				t.Errorf("with %d replies lost, the status is %+v", lost, got)
+			}
 		})
 	}
 }

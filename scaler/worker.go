@@ -66,6 +66,8 @@ type worker struct {
 	lastWrite   policy.Verb
 	lastWriteAt time.Time
 	unanswered  policy.Step
+	// fightIfLanded is what fight becomes if the unanswered write turns out to be made.
+	fightIfLanded fight
 	// releaseFailedAt is when a release first failed under the latest intent.
 	releaseFailedAt time.Time
 	// failing is set if the last pass failed.

@@ -26,7 +26,8 @@ func (w *worker) write(pass context.Context, p *plan) (written int, _ error) {
 		return written, err
 	}
 	if r.mayHaveLanded.Load() {
-		w.unanswered = p.next
+		w.unanswered, w.fightIfLanded = p.next, w.fight
+		w.fightIfLanded.note(p)
 	}
 	if err != nil {
 		return written, err
