@@ -105,7 +105,10 @@ func (p *nodeLeases) describeNodes(ctx context.Context, v *policy.NodeVerdict) (
 	if j.Cause == policy.Renewing || j.Cause == policy.PartlySilent {
 		result.Evidence.Margin = p.margin(j)
 	}
-	if v.Kept > 0 {
+	switch {
+	case v.Kept > 0 && v.KeptAreReleased:
+		result.Message += fmt.Sprintf("; released, and soon NotReady: %s", evidence.Count(v.Kept, "node"))
+	case v.Kept > 0:
 		result.Message += fmt.Sprintf("; Blackwatch keeps %s Ready", evidence.Count(v.Kept, "node"))
 	}
 	if len(j.Departing) > 0 {

@@ -172,7 +172,7 @@ func (m *NodeMonitor) conclude(j *Judgement, jitter float64, now time.Time) Node
 	if !j.Alarm.IsZero() && j.State != model.Black {
 		m.holdDue = j.LookAt
 	}
-	v := &NodeVerdict{Judgement: *j, Next: m.nextLook(j, jitter, now)}
+	v := &NodeVerdict{Judgement: *j, Next: m.nextLook(j, jitter, now), KeptAreReleased: now.Before(m.look.release.Renewed)}
 	for _, name := range j.Overdue {
 		if m.isKept(name) {
 			v.Kept++

@@ -10,6 +10,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
 // A stubProbe carries out a monitor's steps at once. Every node last renewed at readAt.
@@ -145,6 +146,21 @@ func TestTheThresholdStartsAfreshWhenStorageTakesAWriteAgain(t *testing.T) {
 		p.storageRefused = false
 		if isBlack := v.State == model.Black; isBlack != (at == writeAt+m.Threshold()) || v.StorageRefuses != (at < writeAt) {
 			t.Fatalf("at %s it is %s, and storage refuses: %t", at, v.State, v.StorageRefuses)
+		}
+	}
+}
+
+func TestAKeptNodeIsSaidToBeReleasedOnlyWhileTheReleaseLasts(t *testing.T) {
+	now := readAt.Add(35 * time.Second)
+	for left, want := range map[time.Duration]bool{time.Minute: true, -time.Second: false} {
+		p := newStubProbe("a", "b", marks.KeepAliveRelease)
+		p.restamp = func(stamp *leaseage.Stamp, now time.Time) {
+			if stamp.KeptAt = now; stamp.Name == marks.KeepAliveRelease {
+				stamp.Renewed = now.Add(left)
+			}
+		}
+		if _, v := p.look(newTestMonitor(NodeMonitorOptions{OneRound: true}), now); v.Kept != 2 || v.KeptAreReleased != want {
+			t.Errorf("with %s of the release left, %d nodes are kept and released is %t; want 2 and %t", left, v.Kept, v.KeptAreReleased, want)
 		}
 	}
 }

@@ -18,6 +18,8 @@ type NodeVerdict struct {
 	SteppedBack []string
 	// Kept counts the overdue nodes whose Leases nodeKeepAlive renews.
 	Kept int
+	// KeptAreReleased is set if `release` has ended those renewals. The nodes stay Ready for up to a grace period.
+	KeptAreReleased bool
 	// StorageRefuses is set while the cluster takes no writes, and SeesRequests if the signing requests can be listed.
 	StorageRefuses, SeesRequests bool
 	// Next is when to look again. It is zero after a failure that another try would not mend.
