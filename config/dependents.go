@@ -123,3 +123,16 @@ type Restart struct {
 	Budget       int           `yaml:"budget,omitempty"`
 	BudgetPeriod time.Duration `yaml:"budgetPeriod,omitempty"`
 }
+
+// Objects returns what the dependent names in the API. Its Kind is empty for pods and for subjects on the host.
+func (d Dependent) Objects() Objects {
+	switch w := d.Workload; {
+	case w != nil:
+		return Objects{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+	case d.Annotation != nil:
+		return d.Annotation.Object
+	case d.Field != nil:
+		return d.Field.Object
+	}
+	return Objects{}
+}

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
-	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/act/preflight"
 	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/act/roster"
@@ -60,7 +60,7 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 		waiting = progress{tell: opts.Progress, namesTargets: len(s.Targets) > 1}
 	)
 	for _, t := range s.Targets {
-		c := &targetCheck{CheckOptions: opts, target: t, probes: probesForOneRound(t, opts.HostRoot), election: inventory.LeaseName(cfg), management: cfg.Management}
+		c := &targetCheck{CheckOptions: opts, target: t, probes: probesForOneRound(t, opts.HostRoot), election: installation.LeaseName(cfg), management: cfg.Management}
 		if t.Internal != nil && t.Spec.Discover == nil {
 			server := t.Internal.Address()
 			servers[server] = cmp.Or(servers[server], queue.New(parallelPerServer, slotTimeout))

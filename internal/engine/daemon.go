@@ -19,6 +19,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
 	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/engine/election"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
@@ -187,7 +188,7 @@ func (d *Daemon) apply(ctx context.Context, cfg *config.Config, justLoaded bool)
 		gone[e.spec.Name] = e
 	}
 	for _, spec := range cfg.Targets {
-		if e := gone[spec.Name]; e != nil && reflect.DeepEqual(e.spec, spec) && sameManagement && inventory.LeaseName(old) == inventory.LeaseName(cfg) {
+		if e := gone[spec.Name]; e != nil && reflect.DeepEqual(e.spec, spec) && sameManagement && installation.LeaseName(old) == installation.LeaseName(cfg) {
 			entries = append(entries, e)
 			delete(gone, spec.Name)
 			continue

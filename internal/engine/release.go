@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
 	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
@@ -55,7 +56,7 @@ func Release(ctx context.Context, cfg *config.Config, opts ReleaseOptions) error
 	}
 	loop.Each(chosen, parallelReleases, func(_ int, t *targets.Target) {
 		involved := r.target(ctx, t)
-		r.otherHosts(ctx, t, inventory.LeaseName(cfg), involved)
+		r.otherHosts(ctx, t, installation.LeaseName(cfg), involved)
 	})
 	if opts.Target == "" && opts.Dependent == "" {
 		r.orphans(ctx, cfg, s)

@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
 	"github.com/blackwatch-dev/blackwatch/internal/act/roster"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/conditions"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 	"github.com/blackwatch-dev/blackwatch/internal/engine/election"
@@ -82,7 +83,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMod
 		conditions: conditions.New(t.Spec),
 	}
 	if !d.opts.DryRun { // a dry run cannot challenge other holders, so it says what it would do alone
-		r.installation = cmp.Or(inventory.LeaseName(d.config), d.identity)
+		r.installation = cmp.Or(installation.LeaseName(d.config), d.identity)
 	}
 	instance := d.opts.Host.Instance()
 	r.journal = &journal.Journal{Log: d.opts.Log.WithField("target", t.Name), History: d.opts.History, Target: t.Name, Probes: func() []report.Probe { return r.probes.Report() }}
@@ -98,7 +99,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMod
 	})
 	r.maintenance = maintenanceOf(t.Spec)
 	r.roster = roster.New(t, roster.Options{
-		Election: inventory.LeaseName(d.config), Instance: instance, Node: d.opts.Node, DryRun: d.opts.DryRun,
+		Election: installation.LeaseName(d.config), Instance: instance, Node: d.opts.Node, DryRun: d.opts.DryRun,
 		Status: r.peerStatus, HasTarget: d.hasTarget, Release: r.releaseForPeer, OnView: r.journal.Installation, Log: r.journal.Log,
 	})
 
@@ -107,7 +108,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMod
 		if dep.Holdable != nil {
 			held := dep.ForScaler(r.installation)
 			held.WasCalled = func(holder string) bool {
-				return inventory.IsEarlierName(d.currentConfig(), holder, held.Holder, t.Template.Name)
+				return installation.IsEarlierName(d.currentConfig(), holder, held.Holder, t.Template.Name)
 			}
 			holdable = append(holdable, held)
 			continue
@@ -120,7 +121,7 @@ func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMod
 		})
 	}
 	r.scaler = scaler.New(holdable, scaler.Options{
-		Signature:     model.Hold{Owner: instance, Group: inventory.Group(d.config, t.Spec), Target: t.Name},
+		Signature:     model.Hold{Owner: instance, Group: installation.Group(d.config, t.Spec), Target: t.Name},
 		Onset:         r.journal.Onset,
 		DryRun:        d.opts.DryRun,
 		OnLapse:       r.decide,

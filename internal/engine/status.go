@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
@@ -33,7 +34,7 @@ func (d *Daemon) Report() report.Document {
 	d.mu.Lock()
 	doc.Config, doc.Orphans, doc.Warnings = d.loading, d.orphans, slices.Clone(d.config.Warnings)
 	if !d.opts.DryRun {
-		doc.Lease = inventory.LeaseName(d.config)
+		doc.Lease = installation.LeaseName(d.config)
 	}
 	entries, runners, management := d.entries, d.runners, d.config.Management
 	if d.management != nil {

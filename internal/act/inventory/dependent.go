@@ -87,19 +87,6 @@ func (d Dependent) Subject() string {
 	return d.Restartable.String()
 }
 
-// Objects returns what the dependent names in the API. Its Kind is empty for pods and for subjects on the host.
-func (d Dependent) Objects() config.Objects {
-	switch w := d.Workload; {
-	case w != nil:
-		return config.Objects{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
-	case d.Annotation != nil:
-		return d.Annotation.Object
-	case d.Field != nil:
-		return d.Field.Object
-	}
-	return config.Objects{}
-}
-
 // Reference returns the object that Events about the dependent belong on. It has no name unless there is a single one.
 func (d Dependent) Reference() corev1.ObjectReference {
 	o := d.Objects()

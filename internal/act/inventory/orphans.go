@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
@@ -148,7 +149,7 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims, ever
 		return Orphans{}, nil
 	}
 	likely, err := s.likelyKinds(ctx, at)
-	namespaces, access := namespacesOf(s.config), newListAccess(ctx, at.conn)
+	namespaces, access := installation.Namespaces(s.config), newListAccess(ctx, at.conn)
 	if at.tenant {
 		namespaces = []string{metav1.NamespaceAll}
 	}
@@ -212,13 +213,13 @@ func (s *OrphanSearch) isOrphan(at *site, claims Claims, c carrier, found scaler
 		// After a `kubectl rollout undo` only our label is left, which does not say whose it is.
 		_, labelled := c.records[marks.HeldReplicas]
 		isWorkload := found.Annotation == "" && found.Field == ""
-		return isWorkload && labelled && namesNamespace(s.config, c.namespace) && !claims.hasFound(aliases, c, found)
+		return isWorkload && labelled && installation.NamesNamespace(s.config, c.namespace) && !claims.hasFound(aliases, c, found)
 	}
 	// The target that made the hold may reach this same cluster by another address.
 	aliases = append(aliases, cluster{target: found.Says.Target})
 	// The dependent that claims an unsealed record will never put it back.
 	covered := claims.hasFound(aliases, c, found) && !found.LacksSeal(c.labels, c.records)
-	return isOurs(s.config, *found.Says, c.namespace) && !covered
+	return installation.Owns(s.config, *found.Says, c.namespace) && !covered
 }
 
 func discoversShoots(cfg *config.Config) bool {

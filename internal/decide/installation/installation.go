@@ -1,4 +1,5 @@
-package inventory
+// Package installation says which holds are those of one config's instances, where several installations share a cluster.
+package installation
 
 import (
 	"cmp"
@@ -35,21 +36,22 @@ func IsEarlierName(cfg *config.Config, holder, me, entry string) bool {
 	return named && strings.HasSuffix(holder, "/"+rest) && !inConfig
 }
 
-// isOurs keeps two installations in one cluster from taking each other's holds for orphans.
-func isOurs(cfg *config.Config, hold model.Hold, namespace string) bool {
+// Owns reports whether a hold is this installation's. It keeps two installations in one cluster from taking each other's holds for orphans.
+func Owns(cfg *config.Config, hold model.Hold, namespace string) bool {
 	return slices.ContainsFunc(cfg.Targets, func(t config.Target) bool {
 		// A copy of the config that is run with other credentials still knows its own target and namespace.
-		sameTarget := LeaseName(cfg) == "" && hold.Target == t.Name && namesNamespace(cfg, namespace)
+		sameTarget := LeaseName(cfg) == "" && hold.Target == t.Name && NamesNamespace(cfg, namespace)
 		return sameTarget || hold.Group == Group(cfg, t)
 	})
 }
 
-func namesNamespace(cfg *config.Config, namespace string) bool {
-	return namespace != "" && slices.Contains(namespacesOf(cfg), namespace)
+// NamesNamespace reports whether the config has a dependent in a namespace, or confines itself to it.
+func NamesNamespace(cfg *config.Config, namespace string) bool {
+	return namespace != "" && slices.Contains(Namespaces(cfg), namespace)
 }
 
-// namespacesOf returns where to look: everywhere ("") unless the config confines itself, then those that it names.
-func namespacesOf(cfg *config.Config) []string {
+// Namespaces returns where to look: everywhere ("") unless the config confines itself, then those that it names.
+func Namespaces(cfg *config.Config) []string {
 	var namespaces []string
 	for _, t := range cfg.Targets {
 		if t.Discover == nil || len(t.Discover.Namespaces) == 0 {
@@ -58,7 +60,7 @@ func namespacesOf(cfg *config.Config) []string {
 			namespaces = append(namespaces, t.Discover.Namespaces...)
 		}
 		for _, d := range t.Dependents {
-			if namespace := (Dependent{Dependent: d}).Objects().Namespace; namespace != "" && t.Discover == nil {
+			if namespace := d.Objects().Namespace; namespace != "" && t.Discover == nil {
 				namespaces = append(namespaces, namespace)
 			}
 		}
