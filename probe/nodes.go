@@ -120,7 +120,7 @@ func (p *nodesProbe) list(ctx context.Context, pools []labels.Selector) (nodeCen
 	// A cluster with no healthy node is not well, however new they all are.
 	if p.opts.ReportsOnly && len(census.troubled) < census.total {
 		for i, node := range census.troubled {
-			if listedAt(listed).Before(node.joinsUntil) {
+			if listed.At().Before(node.joinsUntil) {
 				census.troubled[i].Transient = true
 				census.joining++
 			}

@@ -46,7 +46,7 @@ func (p *nodesProbe) compareLeases(ctx context.Context, census nodeCensus, found
 	)
 	for _, stamp := range stamps {
 		ready, exists := census.ready[stamp.Name]
-		silence := listedAt(listed).Sub(cmp.Or(stamp.KeptAt, stamp.Written, stamp.Renewed))
+		silence := listed.At().Sub(cmp.Or(stamp.KeptAt, stamp.Written, stamp.Renewed))
 		switch {
 		case ready && silence > markedBy:
 			unmarked, longest = append(unmarked, stamp.Name), max(longest, silence)

@@ -55,7 +55,7 @@ func (p *pendingWork) Probe(ctx context.Context) Result {
 		failedReads = append(failedReads, couldNotLook(err, "list leases in "+metav1.NamespaceSystem))
 	}
 	for _, name := range p.spec.Controllers {
-		check := p.checkOf(ctx, name, leases, listedAt(listed))
+		check := p.checkOf(ctx, name, leases, listed.At())
 		if check == nil {
 			continue
 		}

@@ -62,7 +62,7 @@ func (n *newNodes) add(node *corev1.Node) {
 func (p *pendingWork) readNewNodes(ctx context.Context, selector string) (*newNodes, error) {
 	nodes := &newNodes{waiting: map[string]time.Time{}}
 	listed, err := kube.ListNodes(ctx, p.cluster, selector, nodes.add)
-	nodes.listedAt = listedAt(listed)
+	nodes.listedAt = listed.At()
 	return nodes, err
 }
 

@@ -62,7 +62,7 @@ func (p *pendingWork) unscheduledPods(ctx context.Context) (*evidence.Fault, str
 func (p *pendingWork) readQueue(ctx context.Context) (queue schedulerQueue, err error) {
 	query := kube.Query{Resource: kube.Pods, Fields: "spec.nodeName=,status.phase=Pending,spec.schedulerName=" + corev1.DefaultSchedulerName}
 	listed, err := kube.ListCached(ctx, p.cluster, query, queue.add)
-	queue.listedAt = listedAt(listed)
+	queue.listedAt = listed.At()
 	return queue, err
 }
 

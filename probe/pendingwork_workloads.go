@@ -160,7 +160,7 @@ func (s *workSurvey) readEach(ctx context.Context, queries []kube.Query) (need s
 }
 
 func (s *workSurvey) add(kind string, progress controllerProgress, listed kube.Listed) {
-	now := listedAt(listed)
+	now := listed.At()
 	idleSince := now.Add(-s.staleAfter)
 	s.objects += progress.total
 	s.replicaSets = append(s.replicaSets, progress.stalledReplicaSets(idleSince)...)

@@ -114,7 +114,7 @@ func (p *resourcesProbe) Probe(ctx context.Context) Result {
 		if observed != nil && lagging.note(p.unobserved, &object.Metadata, *observed, listed) >= resourceCatchUp {
 			found.add(Black, model.ReasonOutdatedStatus, p.nameOf(&object.Metadata),
 				fmt.Sprintf("is at generation %d, and its controller has seen only %d", object.Metadata.Generation, *observed))
-		} else if own := p.judge(object, listedAt(listed)); len(own) > 0 {
+		} else if own := p.judge(object, listed.At()); len(own) > 0 {
 			found = append(found, slices.MinFunc(own, func(a, b fault) int { return a.rank() - b.rank() }))
 		}
 	}

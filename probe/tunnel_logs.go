@@ -184,7 +184,7 @@ func (t *kubeletTry) readNode(ctx context.Context, conn *kube.Connection) {
 	}
 	standing := policy.NodeOf(&node, "")
 	t.excused = !standing.Ready || standing.Tainted || standing.Leaving || standing.Off || node.Spec.Unschedulable
-	t.joining = listedAt(list).Sub(node.CreationTimestamp.Time) < joinTime
+	t.joining = list.At().Sub(node.CreationTimestamp.Time) < joinTime
 }
 
 // renewsLease waits for a kubelet's next renewal. One that has just died or been cut off still has a fresh Lease.
@@ -196,7 +196,7 @@ func renewsLease(ctx context.Context, conn *kube.Connection, node string) bool {
 		var stamp leaseage.Stamp
 		query := kube.Query{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease, Name: node}
 		list, err := kube.ListBuiltIn(ctx, conn, query, func(lease *coordinationv1.Lease) { stamp = leaseage.StampOf(lease) })
-		if err != nil || !stamp.KeptAt.IsZero() || listedAt(list).Sub(cmp.Or(stamp.Written, stamp.Renewed)) > renewalWait {
+		if err != nil || !stamp.KeptAt.IsZero() || list.At().Sub(cmp.Or(stamp.Written, stamp.Renewed)) > renewalWait {
 			return false
 		}
 		if first = cmp.Or(first, stamp.Renewed); !stamp.Renewed.Equal(first) {

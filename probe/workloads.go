@@ -76,7 +76,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		}
 		for _, w := range workloads {
 			w.kind, w.unobservedFor = kind.name, lagging.note(p.unobserved, &w.ObjectMeta, w.observed, listed)
-			w.stuck = w.stuck || !w.shortSince.IsZero() && listedAt(listed).Sub(w.shortSince) > longestMove
+			w.stuck = w.stuck || !w.shortSince.IsZero() && listed.At().Sub(w.shortSince) > longestMove
 			dns.add(w)
 			if w.fault != "" && (p.opts.ReportsOnly || !w.withinLimits) {
 				failing = append(failing, w)

@@ -122,11 +122,6 @@ func reasonAndMessage(reason, message string) string {
 	return cmp.Or(message, reason, "no reason given")
 }
 
-// listedAt returns the time of a list by the apiserver's clock, which also stamps managedFields.
-func listedAt(listed kube.Listed) time.Time {
-	return cmp.Or(listed.First.Date(), listed.First.Received)
-}
-
 // generationLag remembers since when, by our clock, each object's status has stood still behind its spec.
 type generationLag map[types.UID]stalledStatus
 
@@ -147,7 +142,7 @@ func (l generationLag) note(earlier generationLag, object *metav1.ObjectMeta, ob
 		stalled = stalledStatus{observed, now}
 		if written, ok := lastWrite(object); ok {
 			const stampPrecision = time.Second
-			stalled.since = now.Add(-max(listedAt(listed).Sub(written)-stampPrecision, 0))
+			stalled.since = now.Add(-max(listed.At().Sub(written)-stampPrecision, 0))
 		}
 	}
 	l[object.UID] = stalled

@@ -65,7 +65,7 @@ func readStaticPods(ctx context.Context, cluster *kube.Connection) (*staticPods,
 		if err != nil {
 			return nil, err
 		}
-		s.now = listedAt(listed)
+		s.now = listed.At()
 	}
 	return s, nil
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,6 +84,9 @@ type Listed struct {
 	First           Reply
 	ResourceVersion string
 }
+
+// At returns the time of the list by the apiserver's clock, which also stamps managedFields.
+func (l Listed) At() time.Time { return cmp.Or(l.First.Date(), l.First.Received) }
 
 // List reads consistently, a page at a time, and calls each with one object at a time decoded from JSON into a T.
 func List[T any](ctx context.Context, c *Connection, q Query, each func(*T)) (Listed, error) {

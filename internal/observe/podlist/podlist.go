@@ -40,7 +40,7 @@ func Read(ctx context.Context, conn *kube.Connection, s Selection) (*Report, err
 	if err != nil {
 		return nil, err
 	}
-	return pods.Report(cmp.Or(listed.First.Date(), listed.First.Received), s.MinReady), nil
+	return pods.Report(listed.At(), s.MinReady), nil
 }
 
 // ReadOn lists those on some nodes. The apiserver's cache has an index for that, so the cost is the same in any cluster.
@@ -55,7 +55,7 @@ func ReadOn(ctx context.Context, conn *kube.Connection, s Selection, nodes []str
 		if err != nil {
 			return nil, err
 		}
-		now = cmp.Or(listed.First.Date(), listed.First.Received)
+		now = listed.At()
 	}
 	return pods.Report(now, s.MinReady), nil
 }
