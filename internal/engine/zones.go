@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 )
@@ -32,7 +33,7 @@ func probeThatNeedsZones(t config.Target) (_ config.Probe, found bool) {
 	}
 	for _, p := range t.Probes {
 		keepsAlive := t.NodeKeepAlive != nil && t.NodeKeepAlive.Probe == p.Name
-		if p.NodeLeases != nil && p.NodeLeases.NodeSelector == "" && p.NodeLeases.GroupBy == "" && !keepsAlive {
+		if p.NodeLeases != nil && !policy.NeedsNodes(*p.NodeLeases, keepsAlive) {
 			return p, true
 		}
 	}

@@ -42,9 +42,14 @@ type NodeMonitorOptions struct {
 	KeepAlive bool
 }
 
+// NeedsNodes reports whether a probe lists the nodes in a healthy cluster too, since the Leases alone never tell who counts.
+func NeedsNodes(spec config.NodeLeasesProbe, keepsAlive bool) bool {
+	return spec.NodeSelector != "" || spec.GroupBy != "" || keepsAlive
+}
+
 // NewNodeMonitor takes a spec that has its defaults.
 func NewNodeMonitor(spec config.NodeLeasesProbe, opts NodeMonitorOptions, now time.Time) *NodeMonitor {
-	m := &NodeMonitor{oneRound: opts.OneRound, needsNodes: spec.NodeSelector != "" || spec.GroupBy != "" || opts.KeepAlive, keepsAlive: opts.KeepAlive}
+	m := &NodeMonitor{oneRound: opts.OneRound, needsNodes: NeedsNodes(spec, opts.KeepAlive), keepsAlive: opts.KeepAlive}
 	// A person who runs `check` has the nodes asked even where a daemon would not, if there is a way.
 	m.asks = spec.AskNodes != config.AskNever && (spec.AskNodes != "" || opts.OneRound)
 	m.quorum = Quorum{
