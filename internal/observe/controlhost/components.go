@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
@@ -30,80 +31,64 @@ const (
 	kubeletHealthPort = 10248
 )
 
-// notReady is the state of an apiserver that answers, and names the checks that fail.
-const notReady = "is not ready"
-
-// A health is how a component was found.
-type health int
-
-const (
-	unseen health = iota
-	answering
-	failing
-)
-
-// A component is one program of the control plane, as it was found.
-type component struct {
-	name   string
-	health health
-	// state completes a sentence that begins with the name, and detail says more.
-	state, detail string
+func answers(name string) diagnosis.Component {
+	return diagnosis.Component{Name: name, Health: diagnosis.Answering}
 }
 
-func answers(name string) component { return component{name: name, health: answering} }
+func fails(name, state, detail string) diagnosis.Component {
+	return diagnosis.Component{Name: name, Health: diagnosis.Failing, State: state, Detail: detail}
+}
 
-func fails(name, state, detail string) component { return component{name, failing, state, detail} }
-
-func cannotAsk(name, why string) component { return component{name, unseen, "cannot be asked", why} }
-
-func (c component) String() string {
-	if c.detail == "" {
-		return c.name + " " + c.state
-	}
-	return fmt.Sprintf("%s %s (%s)", c.name, c.state, c.detail)
+func cannotAsk(name, why string) diagnosis.Component {
+	return diagnosis.Component{Name: name, State: "cannot be asked", Detail: why}
 }
 
 // askComponents asks them all side by side. Each is returned after those that it needs, so the kubelet comes first.
-func (h *Host) askComponents(ctx context.Context, cluster *rest.Config) []component {
+func (h *Host) askComponents(ctx context.Context, cluster *rest.Config) []diagnosis.Component {
 	if h.IsK3s() {
-		return []component{h.askAPIServer(ctx, k3s, cluster)}
+		return []diagnosis.Component{h.askAPIServer(ctx, diagnosis.K3s, cluster)}
 	}
-	var looks []func() component
+	var looks []func() diagnosis.Component
 	if port, ok := h.kubeletPort(); ok {
-		looks = append(looks, func() component { return askPort(ctx, kubelet, port) })
+		looks = append(looks, func() diagnosis.Component { return askPort(ctx, diagnosis.Kubelet, port) })
 	}
 	if port, ok := h.etcdPort(); ok {
-		looks = append(looks, func() component { return askPort(ctx, etcd, port) })
+		looks = append(looks, func() diagnosis.Component { return askPort(ctx, diagnosis.Etcd, port) })
 	}
-	looks = append(looks, func() component {
-		if pod := h.Pod(APIServer); pod.Path == "" {
-			return fails(APIServer, "has no manifest", "in "+h.Dir)
-		} else if broken, is := manifestFault(pod); is {
-			return broken
-		}
-		return h.askAPIServer(ctx, APIServer, cluster)
-	})
+	looks = append(looks, func() diagnosis.Component { return h.askAPIServerPod(ctx, cluster) })
 	for _, pod := range h.Pods {
-		// etcdPort has covered an etcd whose manifest is in order.
-		if broken, is := manifestFault(pod); is && pod.Name != APIServer {
-			looks = append(looks, func() component { return broken })
-		} else if pod.Name != APIServer && pod.Name != etcd {
-			looks = append(looks, func() component { return askPod(ctx, pod) })
+		switch broken, isBroken := manifestFault(pod); {
+		case pod.Name == APIServer: // asked above
+		case isBroken:
+			looks = append(looks, func() diagnosis.Component { return broken })
+		case pod.Name != diagnosis.Etcd: // etcdPort has covered one whose manifest is in order
+			looks = append(looks, func() diagnosis.Component { return askPod(ctx, pod) })
 		}
 	}
-	found := make([]component, len(looks))
-	loop.Each(looks, loop.Unlimited, func(i int, look func() component) { found[i] = look() })
+	found := make([]diagnosis.Component, len(looks))
+	loop.Each(looks, loop.Unlimited, func(i int, look func() diagnosis.Component) { found[i] = look() })
 	return found
 }
 
-func manifestFault(pod StaticPod) (_ component, found bool) {
+func manifestFault(pod StaticPod) (_ diagnosis.Component, found bool) {
 	if pod.Parked {
 		return fails(pod.Name, "is stopped by Blackwatch", ""), true
 	}
 	return fails(pod.Name, "has a manifest that is no valid pod", pod.Path), pod.Invalid
 }
 
-func askPod(ctx context.Context, pod StaticPod) component {
+func (h *Host) askAPIServerPod(ctx context.Context, cluster *rest.Config) diagnosis.Component {
+	pod := h.Pod(APIServer)
+	if pod.Path == "" {
+		return fails(APIServer, "has no manifest", "in "+h.Dir)
+	}
+	if broken, isBroken := manifestFault(pod); isBroken {
+		return broken
+	}
+	return h.askAPIServer(ctx, APIServer, cluster)
+}
+
+func askPod(ctx context.Context, pod StaticPod) diagnosis.Component {
 	port, err := running.ReadHealthPort(pod.text, running.IsOwnAddress)
 	if err != nil {
 		return cannotAsk(pod.Name, "no health port")
@@ -111,7 +96,7 @@ func askPod(ctx context.Context, pod StaticPod) component {
 	return askPort(ctx, pod.Name, port)
 }
 
-func askPort(ctx context.Context, name string, port running.HealthPort) component {
+func askPort(ctx context.Context, name string, port running.HealthPort) diagnosis.Component {
 	socket, err := port.Listener()
 	if err != nil {
 		return cannotAsk(name, err.Error())
@@ -122,7 +107,7 @@ func askPort(ctx context.Context, name string, port running.HealthPort) componen
 	began := time.Now()
 	switch passed := port.Answers(ctx, socket); {
 	case port.Get == nil:
-		return component{name: name, state: "listens"}
+		return diagnosis.Component{Name: name, State: "listens"}
 	case passed:
 		return answers(name)
 	case time.Since(began) >= running.AnswerTimeout || ctx.Err() != nil:
@@ -132,11 +117,11 @@ func askPort(ctx context.Context, name string, port running.HealthPort) componen
 }
 
 // askAPIServer uses our credential and the cluster's CA, since kops, RKE2 and k3s turn anonymous requests away.
-func (h *Host) askAPIServer(ctx context.Context, name string, cluster *rest.Config) component {
+func (h *Host) askAPIServer(ctx context.Context, name string, cluster *rest.Config) diagnosis.Component {
 	if !running.IsOwnAddress(h.Address.Addr()) {
 		return fails(name, "cannot listen", h.Address.Addr().String()+" is no address of this host")
 	}
-	if socket := askPort(ctx, name, running.HealthPort{Address: h.Address.Addr(), Port: h.Address.Port()}); socket.health == failing {
+	if socket := askPort(ctx, name, running.HealthPort{Address: h.Address.Addr(), Port: h.Address.Port()}); socket.Health == diagnosis.Failing {
 		return socket
 	}
 	direct := rest.CopyConfig(cluster)
@@ -153,11 +138,11 @@ func (h *Host) askAPIServer(ctx context.Context, name string, cluster *rest.Conf
 	case result.State.Working():
 		return answers(name)
 	case turnsUsAway:
-		return component{name: name, state: "runs, and turns us away", detail: result.Message}
+		return diagnosis.Component{Name: name, State: "runs, and turns us away", Detail: result.Message}
 	case result.State == probe.Unknown:
 		return cannotAsk(name, result.Message)
 	case len(result.Culprits) > 0:
-		return fails(name, notReady, "these checks fail: "+evidence.List(result.Culprits, 3))
+		return diagnosis.Component{Name: name, Health: diagnosis.NotReady, State: "is not ready", Detail: "these checks fail: " + evidence.List(result.Culprits, 3)}
 	case ctx.Err() != nil:
 		return fails(name, "does not answer", fmt.Sprintf("on port %d", h.Address.Port()))
 	}
@@ -167,7 +152,7 @@ func (h *Host) askAPIServer(ctx context.Context, name string, cluster *rest.Conf
 // etcdPort is the health port of its static pod or else, as for an etcd under systemd or kops' etcd-manager, the port
 // on this host that the apiserver is told to use.
 func (h *Host) etcdPort() (_ running.HealthPort, ok bool) {
-	pod := h.Pod(etcd)
+	pod := h.Pod(diagnosis.Etcd)
 	if _, broken := manifestFault(pod); broken {
 		return running.HealthPort{}, false
 	}

@@ -2,13 +2,11 @@ package controlhost
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -35,26 +33,18 @@ type explainer struct {
 	oneLook   bool
 
 	// running is nil unless a look at the host has been begun and not collected.
-	running *hostLook
-	latest  sighting
+	running *backgroundLook
+	latest  diagnosis.HostLook
 }
 
-// A hostLook runs in the background, and may outlast the probe's look that began it.
-type hostLook struct {
+// A backgroundLook may outlast the probe's look that began it.
+type backgroundLook struct {
 	// failed starts it before its delay is over.
 	failed loop.Signal
 	cancel context.CancelFunc
 	// seen is set before done is closed.
-	seen sighting
+	seen diagnosis.HostLook
 	done chan struct{}
-}
-
-// A sighting is what the host adds to a failure. It is zero on any other machine.
-type sighting struct {
-	// conclusion continues the failure's summary, and detail covers every component.
-	conclusion, detail string
-	consequence        string
-	look               evidence.Command
 }
 
 func (e *explainer) Probe(ctx context.Context) probe.Result {
@@ -65,7 +55,7 @@ func (e *explainer) Probe(ctx context.Context) probe.Result {
 	result := e.apiServer.Probe(ctx)
 	if result.State != probe.Black {
 		e.running.cancel()
-		e.running, e.latest = nil, sighting{}
+		e.running, e.latest = nil, diagnosis.HostLook{}
 		return result
 	}
 	e.running.failed.Raise()
@@ -73,10 +63,10 @@ func (e *explainer) Probe(ctx context.Context) probe.Result {
 		<-e.running.done
 	}
 	e.collect()
-	return e.latest.addTo(result)
+	return e.latest.AddTo(result)
 }
 
-func (e *explainer) begin(ctx context.Context) *hostLook {
+func (e *explainer) begin(ctx context.Context) *backgroundLook {
 	delay := slowAfter
 	if deadline, ok := ctx.Deadline(); ok {
 		delay = min(delay, time.Until(deadline)/3)
@@ -85,7 +75,7 @@ func (e *explainer) begin(ctx context.Context) *hostLook {
 		ctx = context.WithoutCancel(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, delay+lookTimeout)
-	l := &hostLook{failed: loop.NewSignal(), cancel: cancel, done: make(chan struct{})}
+	l := &backgroundLook{failed: loop.NewSignal(), cancel: cancel, done: make(chan struct{})}
 	// It only reads, so nothing waits for its end.
 	new(loop.Group).Go(func() error {
 		defer close(l.done)
@@ -110,101 +100,14 @@ func (e *explainer) collect() {
 	}
 }
 
-func (e *explainer) look(ctx context.Context) sighting {
+func (e *explainer) look(ctx context.Context) diagnosis.HostLook {
 	cluster, err := e.conn.Current()
 	if err != nil {
-		return sighting{}
+		return diagnosis.HostLook{}
 	}
 	h, err := Find(e.search, cluster)
-	if err != nil {
-		return sighting{detail: "cannot " + err.Error()}
-	}
 	if h == nil {
-		return sighting{}
+		return diagnosis.HostLook{Err: err}
 	}
-	return h.conclude(h.askComponents(ctx, cluster), h.IsServer(cluster.Host))
-}
-
-// conclude says what the components mean for a path that fails, which is direct if it leads straight to this host.
-func (h *Host) conclude(components []component, direct bool) sighting {
-	s := sighting{detail: "on this host: " + describe(components)}
-	own := components[slices.IndexFunc(components, func(c component) bool { return c.name == APIServer || c.name == k3s })]
-	if own.health == answering && !direct {
-		s.conclusion = ", but this host's own apiserver answers"
-		s.consequence = "the fault is on the way there: in a virtual IP, a load balancer or DNS, or an apiserver behind it. " + h.Server() + " works from here"
-		s.look = evidence.Kubectl("get", "nodes", "--server="+h.Server())
-		if h.ServerName != "" {
-			s.look = append(s.look, "--tls-server-name="+h.ServerName)
-		}
-		return s
-	}
-	if own.health != failing {
-		return s
-	}
-
-	// The controllers fail for want of an apiserver. A kubelet is needed only to start what has stopped.
-	cause := own
-	for _, c := range components {
-		if c.health == failing && c.name == etcd {
-			cause = c
-		}
-	}
-	if cause.state == notReady && direct {
-		return s // the failure itself has the apiserver's own account
-	}
-	s.conclusion, s.look = "; on this host "+cause.name+" "+cause.state, evidence.Command{"crictl", "ps", "--all", "--name", cause.name}
-	switch {
-	case cause.name == k3s:
-		s.look = evidence.Command{"journalctl", "--unit", k3s, "--lines", "50"}
-	case components[0].name == kubelet && components[0].health == failing:
-		s.conclusion += ", and the kubelet " + components[0].state
-	}
-	return s
-}
-
-// describe gives the components that fail first, and those that answer together.
-func describe(components []component) string {
-	var failures, working, others []string
-	for _, c := range components {
-		switch c.health {
-		case failing:
-			failures = append(failures, c.String())
-		case answering:
-			working = append(working, c.name)
-		case unseen:
-			others = append(others, c.String())
-		}
-	}
-	switch len(working) {
-	case 0:
-	case 1:
-		working = []string{working[0] + " answers"}
-	default:
-		working = []string{strings.Join(working, ", ") + " answer"}
-	}
-	return strings.Join(slices.Concat(failures, working, others), "; ")
-}
-
-func (s sighting) addTo(result probe.Result) probe.Result {
-	if s.detail == "" {
-		return result
-	}
-	if len(result.Evidence.Faults) == 0 {
-		result.Evidence.Faults = []evidence.Fault{{
-			Subject: evidence.Subject{Kind: evidence.APIServer}, Reason: result.Reason, Summary: result.Message, Stops: evidence.Reads,
-		}}
-	}
-	result.Message += "; " + s.detail
-	result.Evidence.Faults = slices.Clone(result.Evidence.Faults)
-	fault := &result.Evidence.Faults[0]
-	fault.Summary += s.conclusion
-	// A terse text shows two details, and the first says how the path fails.
-	fault.Details = slices.Insert(slices.Clone(fault.Details), min(len(fault.Details), 1), s.detail)
-	if s.look != nil {
-		fault.Look = s.look
-	}
-	if s.consequence != "" {
-		fault.Consequence = s.consequence
-	}
-	return result
+	return diagnosis.HostLook{Components: h.askComponents(ctx, cluster), Server: h.Server(), ServerName: h.ServerName, Direct: h.IsServer(cluster.Host)}
 }

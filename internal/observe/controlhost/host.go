@@ -19,18 +19,16 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/running"
 )
 
 // The components, by the names of their static pods.
 const (
-	APIServer         = "kube-apiserver"
+	APIServer         = diagnosis.APIServer
 	ControllerManager = config.ControllerManager
 	Scheduler         = config.Scheduler
-	etcd              = "etcd"
-	kubelet           = "kubelet"
-	k3s               = "k3s"
 )
 
 // KubeadmManifests is where kubeadm, Kubespray and kops keep static pods.

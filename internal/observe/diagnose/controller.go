@@ -3,24 +3,21 @@ package diagnose
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
-
-	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
-// Controller adds to a controllerLease probe whether a Lease that is missing ought to be there. A managed control
-// plane may hide its Leases, and a controller that runs alone needs none, so absence by itself says nothing.
+// Controller adds to a controllerLease probe whether a Lease that is missing ought to be there.
 //
 // Of a silent controller it asks whether the fault is its own. Set alone if the target has no leaseRenewal probe.
 func Controller(own probe.Excuser, sampler *Sampler, spec config.ControllerLeaseProbe, alone bool, opts Options) probe.Excuser {
@@ -77,82 +74,39 @@ func (p *controller) readLease(ctx context.Context) probe.Result {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	result := p.Excuser.Probe(ctx)
-	if result.Reason == model.ReasonLeaseMissing && p.name != "" {
-		return p.judgeAbsence(ctx, result)
+	if result.Reason != model.ReasonLeaseMissing || p.name == "" {
+		p.missingSince = time.Time{}
+		return result
 	}
-	p.missingSince = time.Time{}
-	return result
-}
-
-func (p *controller) judgeAbsence(ctx context.Context, result probe.Result) probe.Result {
 	if p.missingSince.IsZero() {
 		p.missingSince = time.Now()
 	}
 	if time.Since(p.missingSince) < p.patience {
 		return result
 	}
-	although, idle := p.contradiction(ctx)
-	if although == "" {
-		return result
+	look := p.lookForSignsOfLife(ctx)
+	if judged, oughtToExist := look.Judge(time.Now()); oughtToExist {
+		return judged
 	}
-	fault := evidence.Fault{
-		Subject: evidence.Subject{Kind: evidence.Controller, Name: p.name}, Reason: model.ReasonLeaseNeverTaken,
-		Summary: fmt.Sprintf("%s has no Lease, although %s", p.name, although),
-		Details: []string{"it is not running, cannot reach the apiserver, or runs with --leader-elect=false"},
-	}
-	// Without a sign of work left undone it stays Unknown, so that a controller that needs no Lease is never acted on.
-	result = probe.Result{Reason: fault.Reason, Message: fault.Summary}
-	if idle != "" {
-		result.State, result.Culprits, fault.Details = probe.Black, []string{p.name}, []string{idle}
-		result.Evidence.Doubt.Why = "it has never held its Lease, and may not be allowed to create it"
-	}
-	result.Evidence.Faults = []evidence.Fault{fault}
 	return result
 }
 
-// contradiction says why the Lease ought to exist, and what shows that the controller's work is not being done.
-func (p *controller) contradiction(ctx context.Context) (although, idle string) {
-	own := p.pods(ctx, kube.Query{Labels: "component=" + p.name})
-	if slices.ContainsFunc(own, electsNoLeader) {
-		return "", ""
+// lookForSignsOfLife reads no further than the judgement of a missing Lease needs.
+func (p *controller) lookForSignsOfLife(ctx context.Context) diagnosis.MissingLease {
+	look := diagnosis.MissingLease{Controller: p.name, Pods: p.pods(ctx, kube.Query{Labels: "component=" + p.name})}
+	if look.ElectsNoLeader() {
+		return look
 	}
-	other := scheduler
+	look.OtherLeads = p.lookUp(ctx, kube.Leases, look.Other()) == nil
+	if !look.MayBeAFault() {
+		return look
+	}
 	if p.name == scheduler {
-		other = controllerManager
+		look.PendingPods = p.pods(ctx, kube.Query{Fields: "spec.nodeName=,status.phase=Pending"})
+	} else {
+		look.RootCAMissing = apierrors.IsNotFound(p.lookUp(ctx, kube.ConfigMaps, diagnosis.RootCA))
 	}
-	otherLeads := p.lookUp(ctx, kube.Leases, other) == nil
-	switch {
-	case p.name == scheduler && (otherLeads || len(own) > 0):
-		idle = p.unscheduled(ctx)
-	case (otherLeads || len(own) > 0) && apierrors.IsNotFound(p.lookUp(ctx, kube.ConfigMaps, rootCA)):
-		idle = "it has never published the ConfigMap kube-system/" + rootCA + ", which is among its first jobs"
-	}
-	switch {
-	// A control plane that runs no pods has no use for a scheduler.
-	case otherLeads && (p.name == controllerManager || idle != ""):
-		return other + " has one", idle
-	case len(own) > 0:
-		return "its pod " + own[0].Name + " exists", idle
-	}
-	return "", ""
-}
-
-const rootCA = "kube-root-ca.crt"
-
-func electsNoLeader(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-		return slices.Contains(slices.Concat(c.Command, c.Args), "--leader-elect=false")
-	})
-}
-
-// unscheduled names a pod that no scheduler has so much as turned down.
-func (p *controller) unscheduled(ctx context.Context) string {
-	for _, pod := range p.pods(ctx, kube.Query{Fields: "spec.nodeName=,status.phase=Pending"}) {
-		if pod.Spec.SchedulerName == corev1.DefaultSchedulerName && len(pod.Status.Conditions) == 0 && time.Since(pod.CreationTimestamp.Time) > time.Minute {
-			return "no scheduler has looked at pod kube-system/" + pod.Name
-		}
-	}
-	return ""
+	return look
 }
 
 // pods returns none if it cannot look.

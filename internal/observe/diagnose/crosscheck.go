@@ -3,14 +3,13 @@ package diagnose
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
-	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -30,7 +29,7 @@ const (
 // Holds wait for such a probe. So the daemon cross-checks in the background, and a fault only makes Up Degraded.
 func CrossCheck(own probe.Probe, internal, external *kube.Connection, oneLook bool) probe.Watcher {
 	c := &crossCheck{own: own, internal: internal, external: external, oneLook: oneLook, due: loop.NewSignal()}
-	c.latest.Store(&crossCheckResult{})
+	c.latest.Store(&diagnosis.CrossCheck{})
 	return c
 }
 
@@ -40,17 +39,7 @@ type crossCheck struct {
 	oneLook            bool
 	// due is raised by each look that finds an apiserver to cross-check.
 	due    loop.Signal
-	latest atomic.Pointer[crossCheckResult]
-}
-
-// A crossCheckResult is the outcome of one cross-check.
-type crossCheckResult struct {
-	faults          []evidence.Fault
-	warnings, notes []string
-	// revision is the newest of etcd's that any apiserver has served.
-	revision uint64
-	// hadEndpoints is set once the kubernetes Service has been seen with an EndpointSlice.
-	hadEndpoints bool
+	latest atomic.Pointer[diagnosis.CrossCheck]
 }
 
 func (c *crossCheck) Watch(ctx context.Context, _ func()) {
@@ -82,37 +71,10 @@ func (c *crossCheck) Probe(ctx context.Context) probe.Result {
 	} else {
 		c.due.Raise()
 	}
-	return c.latest.Load().addTo(result)
+	return c.latest.Load().AddTo(result)
 }
 
-func (found *crossCheckResult) addTo(result probe.Result) probe.Result {
-	result.Warnings = slices.Concat(result.Warnings, found.warnings)
-	result.Evidence.Notes = slices.Concat(result.Evidence.Notes, found.notes)
-	faults := found.faultsThatFit(result)
-	if len(faults) == 0 {
-		return result
-	}
-	result.Evidence.Faults = slices.Concat(result.Evidence.Faults, faults)
-	// A Degraded result has a fault of its own to tell of.
-	if result.State != probe.Degraded {
-		result.Reason, result.Message = faults[0].Reason, faults[0].Summary
-	}
-	if result.State == probe.Up {
-		result.State = probe.Degraded
-	}
-	return result
-}
-
-// faultsThatFit leaves out those that a look, which is newer, contradicts. The look either works or was rejected.
-func (found *crossCheckResult) faultsThatFit(look probe.Result) []evidence.Fault {
-	isRejection := func(f evidence.Fault) bool { return f.Reason == model.ReasonCredentialsDiffer }
-	if look.State.Working() {
-		return slices.DeleteFunc(slices.Clone(found.faults), isRejection)
-	}
-	return slices.DeleteFunc(slices.Clone(found.faults), func(f evidence.Fault) bool { return !isRejection(f) })
-}
-
-// run keeps only the faults that it finds twice.
+// run looks a second time if it finds a fault.
 func (c *crossCheck) run(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, crossCheckTimeout)
 	defer cancel()
@@ -120,56 +82,42 @@ func (c *crossCheck) run(ctx context.Context) {
 	switch {
 	case c.oneLook:
 		connections = oneLookConnections
-	case len(last.faults) > 0:
+	case last.HasFaults():
 		connections = manyConnections
 	}
-	found := c.look(ctx, connections, crossCheckResult{hadEndpoints: last.hadEndpoints})
-	if first := found; len(first.faults) > 0 {
+	look, revision := c.look(ctx, connections, 0)
+	found := look.Judge(*last, time.Now())
+	if found.HasFaults() {
 		loop.Sleep(ctx, confirmDelay)
-		found = c.look(ctx, manyConnections, first)
-		found.faults = slices.DeleteFunc(found.faults, func(f evidence.Fault) bool {
-			return !slices.ContainsFunc(first.faults, func(earlier evidence.Fault) bool { return earlier.Subject == f.Subject })
-		})
+		look, _ = c.look(ctx, manyConnections, revision)
+		found = look.Confirm(found, time.Now())
 	}
 	c.latest.Store(&found)
 }
 
-func (c *crossCheck) look(ctx context.Context, connections int, before crossCheckResult) (found crossCheckResult) {
-	paths := []apiPath{{name: "internal", conn: c.internal}}
-	if c.external != nil {
-		paths = append(paths, apiPath{name: "external", conn: c.external})
-	}
+// look takes and returns a revision of etcd, as [readReplicas] does.
+func (c *crossCheck) look(ctx context.Context, connections int, revision uint64) (diagnosis.CrossCheckLook, uint64) {
 	var (
-		service  serviceView
-		replicas []replica
-		reading  loop.Group
+		look           = diagnosis.CrossCheckLook{TwoPaths: c.external != nil}
+		paths          = []apiPath{{name: "internal", conn: c.internal}}
+		reading        loop.Group
+		serviceMissing []kube.Access
 	)
-	if c.external == nil {
-		reading.Go(func() error { service = readService(ctx, c.internal); return nil })
+	if look.TwoPaths {
+		paths = append(paths, apiPath{name: "external", conn: c.external})
+	} else {
+		reading.Go(func() error { look.Service, serviceMissing = readService(ctx, c.internal); return nil })
 	}
 	loop.Each(paths, loop.Unlimited, func(i int, _ apiPath) { paths[i].review(ctx) })
-	replicas, found.revision = readReplicas(ctx, paths, connections, before.revision)
+	look.Replicas, revision = readReplicas(ctx, paths, connections, revision)
 	_ = reading.Wait()
 
-	found.hadEndpoints = before.hadEndpoints || service.slices > 0
-	found.compare(replicas, c.external != nil && sameCredential(c.internal, c.external))
-	found.judgeService(service, replicas)
-	found.judgeTrust(service.trust, replicas)
-	// Each path's own probe speaks of its grants. Only someone who has named two paths has asked for a comparison.
-	if missing := slices.Concat(paths[len(paths)-1].missing, service.missing); len(missing) > 0 && c.external != nil {
-		found.warnings = append(found.warnings, "the two paths were not fully compared: grant "+joinGrants(missing))
-	} else if len(missing) > 0 {
-		found.notes = append(found.notes, "the apiservers were not fully cross-checked: grant "+joinGrants(missing))
+	look.OneCredential = look.TwoPaths && sameCredential(c.internal, c.external)
+	ownPath := paths[len(paths)-1]
+	for _, grant := range slices.Concat(ownPath.missing, serviceMissing) {
+		look.MissingGrants = append(look.MissingGrants, grant.String())
 	}
-	return found
-}
-
-func joinGrants(grants []kube.Access) string {
-	texts := make([]string, len(grants))
-	for i, grant := range grants {
-		texts[i] = grant.String()
-	}
-	return strings.Join(texts, ", ")
+	return look, revision
 }
 
 // missingOf asks for permissions side by side, and returns those that we lack.

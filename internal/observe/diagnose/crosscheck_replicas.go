@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"net"
 	"net/http/httptrace"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 )
@@ -28,8 +27,8 @@ import (
 const replicaTimeout = 3 * time.Second
 
 var (
-	getKeys             = kube.Access{Verb: "get", URL: "/openid/v1/jwks"}
-	getIssuer           = kube.Access{Verb: "get", URL: "/.well-known/openid-configuration"}
+	getKeys             = kube.Access{Verb: "get", URL: diagnosis.KeysURL}
+	getIssuer           = kube.Access{Verb: "get", URL: diagnosis.IssuerURL}
 	listSystemNamespace = kube.Access{Verb: "list", Resource: kube.Namespaces, Name: metav1.NamespaceSystem}
 )
 
@@ -44,29 +43,9 @@ func (p *apiPath) review(ctx context.Context) {
 	p.missing = missingOf(ctx, p.conn, getKeys, getIssuer, listSystemNamespace)
 }
 
-// A replica is what the apiserver at the end of one connection says of itself. What could not be read is zero.
-type replica struct {
-	path string
-	// address is the host that it advertises.
-	address   string
-	chain     []*x509.Certificate
-	rejectsUs bool
-	version   string
-	// keys are the ids of those with which it verifies service account tokens.
-	keys   []string
-	issuer string
-	// cluster is the UID of kube-system, and revision that of etcd when it was read.
-	cluster  string
-	revision uint64
-	// behind is set if that is older than one which another apiserver had served before.
-	behind bool
-}
-
-func (r replica) String() string { return strings.TrimSpace(r.path + " apiserver " + r.address) }
-
 // readReplicas shares some connections out among the paths. It returns the revision that all were expected to have reached:
 // the one that is given or, if that is zero, the newest that it read.
-func readReplicas(ctx context.Context, paths []apiPath, connections int, revision uint64) ([]replica, uint64) {
+func readReplicas(ctx context.Context, paths []apiPath, connections int, revision uint64) ([]diagnosis.Replica, uint64) {
 	var ends []apiPath
 	for _, path := range paths {
 		addresses := (&apiServer{conn: path.conn, resolve: net.DefaultResolver.LookupNetIP}).addresses(ctx)
@@ -79,49 +58,49 @@ func readReplicas(ctx context.Context, paths []apiPath, connections int, revisio
 			ends = append(ends, end)
 		}
 	}
-	replicas := make([]replica, len(ends))
+	replicas := make([]diagnosis.Replica, len(ends))
 	loop.Each(ends, loop.Unlimited, func(i int, end apiPath) { replicas[i] = end.readReplica(ctx) })
 	if revision == 0 {
 		for _, r := range replicas {
-			revision = max(revision, r.revision)
+			revision = max(revision, r.Revision)
 		}
 	}
 	// Reads of one etcd never go back in time.
 	loop.Each(ends, loop.Unlimited, func(i int, end apiPath) {
-		if r := &replicas[i]; r.revision != 0 && r.revision < revision {
+		if r := &replicas[i]; r.Revision != 0 && r.Revision < revision {
 			_, again := end.readStorage(ctx)
-			r.behind = again != 0 && again < revision
+			r.Behind = again != 0 && again < revision
 		}
 	})
 	return replicas, revision
 }
 
-func (p *apiPath) readReplica(ctx context.Context) replica {
+func (p *apiPath) readReplica(ctx context.Context) diagnosis.Replica {
 	ctx, cancel := context.WithTimeout(ctx, replicaTimeout)
 	defer cancel()
 	var handshake atomic.Pointer[tls.ConnectionState]
 	trace := &httptrace.ClientTrace{TLSHandshakeDone: func(state tls.ConnectionState, _ error) { handshake.Store(&state) }}
 	info, err := kube.Get[version.Info](httptrace.WithClientTrace(ctx, trace), p.conn, "/version")
-	r := replica{path: p.name, version: info.GitVersion, rejectsUs: apierrors.IsUnauthorized(err)}
+	r := diagnosis.Replica{Path: p.name, Version: info.GitVersion, RejectsUs: apierrors.IsUnauthorized(err)}
 	if err != nil {
 		return r
 	}
 	if state := handshake.Load(); state != nil {
-		r.chain = state.PeerCertificates
+		r.Chain = state.PeerCertificates
 	}
 	// From here on, a read that fails leaves nothing to compare.
 	if api, _ := kube.Get[metav1.APIVersions](ctx, p.conn, "/api"); len(api.ServerAddressByClientCIDRs) > 0 {
-		r.address, _, _ = net.SplitHostPort(api.ServerAddressByClientCIDRs[0].ServerAddress)
+		r.Address, _, _ = net.SplitHostPort(api.ServerAddressByClientCIDRs[0].ServerAddress)
 	}
 	if !slices.Contains(p.missing, getKeys) {
-		r.keys = p.readKeys(ctx)
+		r.Keys = p.readKeys(ctx)
 	}
 	if !slices.Contains(p.missing, getIssuer) {
 		provider, _ := kube.Get[struct{ Issuer string }](ctx, p.conn, getIssuer.URL)
-		r.issuer = provider.Issuer
+		r.Issuer = provider.Issuer
 	}
 	if !slices.Contains(p.missing, listSystemNamespace) {
-		r.cluster, r.revision = p.readStorage(ctx)
+		r.Cluster, r.Revision = p.readStorage(ctx)
 	}
 	return r
 }
