@@ -82,7 +82,7 @@ func (p *controllerLease) Probe(ctx context.Context) Result {
 	default:
 		return Result{
 			Reason: model.ReasonAwaitingRenewal, Message: fmt.Sprintf("giving %s time to renew its Lease", name),
-			Next: earliest(p.soon(), age.LookAt),
+			Next: model.Earliest(p.soon(), age.LookAt),
 		}
 	}
 }

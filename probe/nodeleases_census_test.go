@@ -132,7 +132,7 @@ func TestDegradedComesOnTime(t *testing.T) {
 func TestOneGroupIsBlackOnTime(t *testing.T) {
 	inEachPhase(t, 4, func(t *testing.T, c *zonedCluster) {
 		result := c.until(t.Context(), Black, config.NodeLeasesProbe{GroupBy: corev1.LabelTopologyZone}, nodelist.Options{})
-		wantNow(t, result, earliest(c.stale(3), c.stale(1).Add(grace/5)), "of 4 nodes with topology.kubernetes.io/zone=z0")
+		wantNow(t, result, model.Earliest(c.stale(3), c.stale(1).Add(grace/5)), "of 4 nodes with topology.kubernetes.io/zone=z0")
 	})
 }
 
@@ -148,7 +148,7 @@ func TestAskingNeverMakesAHoldLate(t *testing.T) {
 		inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
 			c.proxy = test.proxy
 			result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: test.requireAlive}, nodelist.Options{})
-			wantNow(t, result, earliest(c.stale(8), c.stale(1).Add(grace/5)), mention)
+			wantNow(t, result, model.Earliest(c.stale(8), c.stale(1).Add(grace/5)), mention)
 		})
 	}
 }
@@ -167,7 +167,7 @@ func TestNodesThatDoNotAnswerAreNeverBlackIfLifeIsRequired(t *testing.T) {
 func TestNodesThatGoJustBeforeTheThresholdCauseNoHold(t *testing.T) {
 	for _, fleet := range []bool{false, true} {
 		inEachPhase(t, 9, func(t *testing.T, c *zonedCluster) {
-			c.gone = earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
+			c.gone = model.Earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
 			if result := c.until(t.Context(), Black, config.NodeLeasesProbe{}, nodelist.Options{Fleet: fleet, Queue: queue.NewShared()}); result.State != Up {
 				t.Errorf("in a fleet: %t; %s: %s", fleet, result.State, result.Message)
 			}

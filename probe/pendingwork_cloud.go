@@ -101,7 +101,7 @@ func (n *newNodes) fault(silence, staleAfter time.Duration) *evidence.Fault {
 	for name, created := range n.waiting {
 		// A silent controller is not about to initialize it, however new it is.
 		if silence > 0 || n.listedAt.Sub(created) >= staleAfter {
-			names, oldest, passedOver = append(names, name), earliest(oldest, created), passedOver && n.newestDone.After(created)
+			names, oldest, passedOver = append(names, name), model.Earliest(oldest, created), passedOver && n.newestDone.After(created)
 		}
 	}
 	if len(names) == 0 && silence == 0 {

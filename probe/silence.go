@@ -76,10 +76,3 @@ func (s *silence) observe(reply kube.Reply, stamps []leaseage.Stamp) map[string]
 
 // soon is when to look again while waiting for renewals to start.
 func (s *silence) soon() time.Time { return s.tracker.PollAt(time.Now(), rand.Float64()) }
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
@@ -106,7 +107,7 @@ func caBundles(findings []admission.Finding) (bundles []evidence.Certificate) {
 			bundles = append(bundles, evidence.Certificate{Role: expiry.WebhookCA, Name: f.Hook.String(), NotAfter: f.CAExpires})
 		default:
 			bundles[i].Name = "the webhooks of " + backend.String()
-			bundles[i].NotAfter = earliest(bundles[i].NotAfter, f.CAExpires)
+			bundles[i].NotAfter = model.Earliest(bundles[i].NotAfter, f.CAExpires)
 		}
 	}
 	return bundles

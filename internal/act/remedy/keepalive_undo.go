@@ -68,7 +68,7 @@ func findKeepAliveTraces(ctx context.Context, cluster *kube.Connection, gracePer
 	if err != nil {
 		return traces, fmt.Errorf("list leases in %s: %w", corev1.NamespaceNodeLease, err)
 	}
-	now := cmp.Or(list.First.Date(), time.Now())
+	now := list.At()
 	for _, stamp := range stamps {
 		switch {
 		case stamp.Name == marks.KeepAliveRelease:

@@ -61,7 +61,7 @@ func list(ctx context.Context, conn *kube.Connection, q kube.Query) (leases []le
 	listed, err := kube.ListBuiltIn(ctx, conn, q, func(l *coordinationv1.Lease) { leases = append(leases, lease{Lease: l}) })
 	for i, l := range leases {
 		stamp := leaseage.StampOf(l.Lease)
-		leases[i].age = cmp.Or(listed.First.Date(), time.Now()).Sub(cmp.Or(stamp.Written, stamp.Renewed))
+		leases[i].age = listed.At().Sub(cmp.Or(stamp.Written, stamp.Renewed))
 	}
 	return leases, err
 }

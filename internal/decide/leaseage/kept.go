@@ -32,7 +32,7 @@ func (t *Tracker) keptAt(r Read, s Stamp, before lease) time.Time {
 	case s.Renewed.Equal(before.stamp) && !before.keptAt.IsZero():
 		return before.keptAt
 	}
-	return earliest(latest(r.local(s.KeptAt), t.lastRead), r.Received)
+	return model.Earliest(model.Latest(r.local(s.KeptAt), t.lastRead), r.Received)
 }
 
 // NodeLease returns a Lease as of the latest read, as nodeKeepAlive needs to know it.
@@ -44,7 +44,7 @@ func (t *Tracker) NodeLease(name string) model.NodeLease {
 	}
 	lease.DueAt = lease.LastWrite.Add(LateAfter(t.Threshold, t.GracePeriod))
 	if !lease.Kept {
-		lease.DueAt = latest(lease.DueAt, t.holderHasRetried(l))
+		lease.DueAt = model.Latest(lease.DueAt, t.holderHasRetried(l))
 	}
 	return lease
 }
@@ -54,7 +54,7 @@ func (t *Tracker) NodeLease(name string) model.NodeLease {
 func (t *Tracker) holderHasRetried(l lease) time.Time {
 	retried := t.readableSince.Add(t.retryTime())
 	if canBeSaved := t.readableSince.Before(l.renewed.Add(t.GracePeriod)); canBeSaved {
-		return earliest(retried, l.renewed.Add(t.Threshold))
+		return model.Earliest(retried, l.renewed.Add(t.Threshold))
 	}
 	return retried
 }

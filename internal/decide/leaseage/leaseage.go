@@ -32,6 +32,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
@@ -78,7 +79,7 @@ func (s *Stamp) NoteWrite(manager []byte, at time.Time, fields []byte) {
 	case ownsRenewal && string(manager) == marks.KeepAliveManager:
 		s.KeptAt = at
 	case ownsRenewal, bytes.Contains(fields, []byte(`"f:holderIdentity"`)):
-		s.Written = latest(at, s.Written)
+		s.Written = model.Latest(at, s.Written)
 	}
 }
 
@@ -105,7 +106,7 @@ func (r Read) estimate(s Stamp) (renewed time.Time, trusted bool) {
 		return r.local(s.Renewed), false
 	}
 	if s.Renewed.Sub(s.Written).Abs() < resolution {
-		return r.local(latest(s.Renewed, s.Written)), true
+		return r.local(model.Latest(s.Renewed, s.Written)), true
 	}
 	return r.local(s.Written.Add(resolution)), true
 }
@@ -142,11 +143,11 @@ func (a Age) Stale(now time.Time) bool { return !now.Before(a.StaleAt) }
 
 // By returns the age of a Lease whose threshold is brought forward to a deadline, for a read at now.
 func (a Age) By(deadline, now time.Time) Age {
-	if early := a.SilentAt.Sub(latest(deadline, a.benefit)); early > 0 {
+	if early := a.SilentAt.Sub(model.Latest(deadline, a.benefit)); early > 0 {
 		seenOverdue := a.LookAt.Equal(a.SilentAt)
 		a.SilentAt, a.LookAt = a.SilentAt.Add(-early), a.LookAt.Add(-early)
 		if !seenOverdue {
-			a.LookAt = latest(a.LookAt, a.overdueAt)
+			a.LookAt = model.Latest(a.LookAt, a.overdueAt)
 		}
 		if seenOverdue && !now.Before(a.SilentAt) {
 			a.Standing = Silent
@@ -196,7 +197,7 @@ type Tracker struct {
 }
 
 // Excuse discounts all silence before a moment, and asks for a renewal after it as proof of life.
-func (t *Tracker) Excuse(before time.Time) { t.excused = latest(t.excused, before) }
+func (t *Tracker) Excuse(before time.Time) { t.excused = model.Latest(t.excused, before) }
 
 // Miss takes a read that was sent at the given time and failed. If onlyUs is set, the apiserver was there to refuse it.
 func (t *Tracker) Miss(sent time.Time, onlyUs bool) {
@@ -245,7 +246,7 @@ func (t *Tracker) Observe(r Read) {
 		if !known || s.holderRenewed(before.stamp) {
 			l = t.place(r, s)
 		}
-		l.stamp, l.highest, l.version = s.Renewed, latest(before.highest, s.Renewed), s.ResourceVersion
+		l.stamp, l.highest, l.version = s.Renewed, model.Latest(before.highest, s.Renewed), s.ResourceVersion
 		l.keptAt = t.keptAt(r, s, before)
 		// The apiserver may have been away since the last read, and be back only now.
 		if l.lastChance.IsZero() && !r.Sent.Before(t.overdueAt(l)) {
@@ -301,7 +302,7 @@ func (t *Tracker) allowRetries(now time.Time) {
 	}
 	for name, l := range t.leases {
 		if !l.lastChance.IsZero() && t.lastRead.Before(t.silentAt(l)) {
-			l.lastChance = latest(l.lastChance, until)
+			l.lastChance = model.Latest(l.lastChance, until)
 			t.leases[name] = l
 		}
 	}
@@ -316,17 +317,17 @@ func (t *Tracker) place(r Read, s Stamp) lease {
 		believable = !estimate.Before(t.lastRead.Add(-resolution))
 	}
 	if believable && estimate.Before(r.Received) {
-		l.renewed = latest(estimate, t.lastRead)
+		l.renewed = model.Latest(estimate, t.lastRead)
 	}
 	if believable && (trusted || t.OneRead) {
-		l.notBefore = latest(l.renewed.Add(-2*resolution), t.lastRead)
+		l.notBefore = model.Latest(l.renewed.Add(-2*resolution), t.lastRead)
 	}
 	return l
 }
 
 // silentAt assumes that a Lease which is not overdue yet is read in time.
 func (t *Tracker) silentAt(l lease) time.Time {
-	return latest(l.renewed.Add(t.Threshold), t.benefit(l))
+	return model.Latest(l.renewed.Add(t.Threshold), t.benefit(l))
 }
 
 func (t *Tracker) benefit(l lease) time.Time {
@@ -339,7 +340,7 @@ func (t *Tracker) benefit(l lease) time.Time {
 		overdueAt := t.overdueAt(l)
 		lastChance = overdueAt.Add(t.retryTimeAt(overdueAt.Sub(l.renewed)))
 	}
-	return latest(latest(excused, lastChance), t.first.Add(t.firstWatch()))
+	return model.Latest(model.Latest(excused, lastChance), t.first.Add(t.firstWatch()))
 }
 
 // firstWatch is how long a Lease that is stale on first sight is watched.
@@ -356,12 +357,12 @@ func (t *Tracker) Ages() map[string]Age {
 	ages := make(map[string]Age, len(t.leases))
 	for name, l := range t.leases {
 		age := Age{Renewed: l.renewed, SilentAt: t.silentAt(l), benefit: t.benefit(l), overdueAt: t.overdueAt(l)}
-		age.StaleAt, age.SteppedBack = latest(l.renewed, t.excused).Add(t.Threshold), l.stamp.Before(l.highest)
+		age.StaleAt, age.SteppedBack = model.Latest(l.renewed, t.excused).Add(t.Threshold), l.stamp.Before(l.highest)
 		age.LookAt = age.SilentAt
 		if l.lastChance.IsZero() {
 			// The margin is for the reply, but must not bring the read forward to before the Lease is overdue.
 			margin := min(t.Threshold/100+t.latency, t.Threshold/5)
-			age.LookAt = latest(age.SilentAt.Add(-t.retryTime()-margin), age.overdueAt)
+			age.LookAt = model.Latest(age.SilentAt.Add(-t.retryTime()-margin), age.overdueAt)
 		}
 		switch {
 		case !t.lastRead.Before(age.SilentAt):
@@ -372,18 +373,4 @@ func (t *Tracker) Ages() map[string]Age {
 		ages[name] = age
 	}
 	return ages
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

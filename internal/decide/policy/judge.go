@@ -206,7 +206,7 @@ func (j *Judgement) adopt(v groupVerdict, group string) {
 // judgeGroup also notes in j when the group needs the next look.
 func (q *Quorum) judgeGroup(j *Judgement, c groupCount, now time.Time) groupVerdict {
 	if !c.living.TooFew && q.overdue(c.living.Crossing, now) {
-		j.Alarm = latest(j.Alarm, c.living.Crossing.Renewed.Add(q.overdueAfter()))
+		j.Alarm = model.Latest(j.Alarm, c.living.Crossing.Renewed.Add(q.overdueAfter()))
 	}
 	if !c.cutOff.TooFew && c.cutOff.State != model.Black {
 		j.lookBy(c.cutOff.Crossing.LookAt)

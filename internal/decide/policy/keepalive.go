@@ -116,7 +116,7 @@ func (k *Keeper) IsDue(node model.SilentNode, now time.Time) bool {
 	awaitsOutcome := !attempt.at.IsZero() && (!attempt.failed || attempt.at.After(k.survey.ListedAt))
 	evidenceAt := k.survey.ListedAt
 	if node.Life == model.Alive {
-		evidenceAt = earliest(evidenceAt, node.AnsweredAt)
+		evidenceAt = model.Earliest(evidenceAt, node.AnsweredAt)
 	}
 	evidenceIsFresh := now.Sub(evidenceAt) <= ProofLife(k.GracePeriod)
 	return k.shouldKeep(node, now) && !node.ReadyUnknown && !now.Before(node.Lease.DueAt) && evidenceIsFresh && !awaitsOutcome

@@ -40,7 +40,7 @@ func (k *Keeper) outOfTimeAt(node model.SilentNode) time.Time {
 	}
 	// A renewal that has not failed may yet work, so it gets until the deadline, and at least one try.
 	oneTry := k.GracePeriod / 50
-	return latest(k.deadlineOf(node), k.firstChanceToRenew(node).Add(oneTry))
+	return model.Latest(k.deadlineOf(node), k.firstChanceToRenew(node).Add(oneTry))
 }
 
 // deadlineOf returns the last moment at which a hold would still keep the node Ready.
@@ -54,7 +54,7 @@ func (k *Keeper) firstChanceToRenew(node model.SilentNode) time.Time {
 	onePoll := k.GracePeriod / 10
 	seenDue := node.Lease.DueAt.Add(onePoll)
 	wanted := cmp.Or(k.wantedSince[node.Name], k.survey.ReleasedUntil) // a release runs out between two lists
-	return latest(seenDue, wanted)
+	return model.Latest(seenDue, wanted)
 }
 
 // renewalProgress sorts the nodes that should be kept.

@@ -239,7 +239,7 @@ func (m *NodeMonitor) takeLeases(list *LeaseList) {
 		if q.late(age, l.at) {
 			l.late[name] = true
 		} else {
-			l.nextSilence = earliest(l.nextSilence, age.SilentAt)
+			l.nextSilence = model.Earliest(l.nextSilence, age.SilentAt)
 		}
 	}
 	l.recovering = q.recovering(l.at)
@@ -250,7 +250,7 @@ func (m *NodeMonitor) takeLeases(list *LeaseList) {
 func (m *NodeMonitor) allRenewing(lookAt time.Time) *NodeVerdict {
 	return &NodeVerdict{
 		Judgement: Judgement{State: model.Up, Cause: AllLeasesRenewed, Tally: m.look.all, Nearest: m.look.all},
-		Next:      earliest(m.look.nextSilence, lookAt),
+		Next:      model.Earliest(m.look.nextSilence, lookAt),
 	}
 }
 

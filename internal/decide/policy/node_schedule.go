@@ -28,19 +28,19 @@ func (m *NodeMonitor) nextLook(j *Judgement, jitter float64, now time.Time) time
 	case CutOff, Unasked:
 		next = m.leases.PollAt(now, jitter)
 	case AwaitingRenewal:
-		next = earliest(next, m.leases.PollAt(now, jitter))
+		next = model.Earliest(next, m.leases.PollAt(now, jitter))
 	case AwaitingReady:
-		next = earliest(next, now.Add(threshold/6))
+		next = model.Earliest(next, now.Add(threshold/6))
 	case NoSignOfLife:
-		next = earliest(next, now.Add(threshold/3))
+		next = model.Earliest(next, now.Add(threshold/3))
 	case TooFew:
-		next = earliest(next, now.Add(threshold*2/3))
+		next = model.Earliest(next, now.Add(threshold*2/3))
 	case LeasesMissing:
 		next = now.Add(threshold / 2)
 	default:
 	}
 	if j.Alarm.IsZero() {
-		next = earliest(next, m.look.nextSilence)
+		next = model.Earliest(next, m.look.nextSilence)
 	}
 	return next
 }
@@ -188,18 +188,4 @@ func (m *NodeMonitor) takeRequests(list *RequestList) {
 		m.diagnosis.seesRequests = true
 		m.quorum.setRequests(list.ByNode)
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

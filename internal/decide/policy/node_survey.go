@@ -88,11 +88,11 @@ func (m *NodeMonitor) nextKeepAliveLook(jitter float64, now time.Time) time.Time
 		// A node stays Ready for longer if kube-controller-manager has been away.
 		canBeKept := withinGrace || m.quorum.hearings[name].life() == model.Alive && m.awaitsRenewal(name, now)
 		if canBeKept || lease.DueAt.After(m.look.at) {
-			next = earliest(next, lease.DueAt)
+			next = model.Earliest(next, lease.DueAt)
 		}
 		if withinGrace && lease.Kept {
-			next = earliest(next, now.Add(m.Threshold()/6)) // to take the taint off soon after its kubelet is back
+			next = model.Earliest(next, now.Add(m.Threshold()/6)) // to take the taint off soon after its kubelet is back
 		}
 	}
-	return latest(next, poll)
+	return model.Latest(next, poll)
 }

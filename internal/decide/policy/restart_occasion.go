@@ -63,7 +63,7 @@ func (r *Restarts) Outage(intent model.Intent, now time.Time) (outage model.Outa
 		// A crash costs the next process this much of its window. The steps of all dependents fall together, in one write.
 		step := max(r.Spec.Window/10, time.Second)
 		stepBegan := now.Truncate(step)
-		return model.Outage{WindowFrom: storable(slices.MaxFunc([]time.Time{stepBegan, r.outageBegan}, time.Time.Compare))}, stepBegan.Add(step)
+		return model.Outage{WindowFrom: storable(model.Latest(r.outageBegan, stepBegan))}, stepBegan.Add(step)
 	}
 	o, _ := r.Occasion(intent, now)
 	if !o.isRecovery() {
