@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -70,31 +71,15 @@ func (p *pods) candidate(pod *corev1.Pod) Candidate {
 	name, seen := pod.Name, metav1.Preconditions{UID: new(pod.UID), ResourceVersion: new(pod.ResourceVersion)}
 	c := Candidate{
 		Facts: Facts{ID: string(pod.UID), ReplacedOnRestart: true}, Name: fmt.Sprintf("pod %s/%s", p.namespace, name),
-		Healthy: pod.DeletionTimestamp != nil || ready(pod) || !crashLooping(pod),
+		Healthy: !policy.PodNeedsRestart(pod),
 		Restart: func(ctx context.Context) error { return p.delete(ctx, name, seen) },
 	}
 	c.Outcome = func() string { return "deleted " + c.Name + " to restart it" }
-	switch owner := metav1.GetControllerOfNoCopy(pod); {
-	case owner == nil:
-		c.Refusal = "it has no controller, so nothing would replace it"
-	case owner.Kind == "Node":
-		c.Refusal = "it mirrors a static pod, which deleting it would not restart"
-	default:
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if c.Refusal = policy.PodRestartRefusal(owner); c.Refusal == "" {
 		c.Group = fmt.Sprintf("%s %s/%s %s", owner.Kind, p.namespace, owner.Name, owner.UID)
 	}
 	return c
-}
-
-func ready(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-func crashLooping(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
-	})
 }
 
 func (p *pods) delete(ctx context.Context, name string, seen metav1.Preconditions) error {

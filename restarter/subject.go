@@ -31,8 +31,8 @@ type Candidate struct {
 	Name string
 	// Healthy is set on a candidate that needs no restart now, though it may later.
 	Healthy bool
-	// Hangs reports whether its process takes connections on its health port, and does not answer. It may be nil.
-	Hangs func(ctx context.Context) bool
+	// TimesOut probes its process once, and reports whether that takes the connection but does not answer. It may be nil.
+	TimesOut func(ctx context.Context) bool
 	// Restart does it. Its context ends only when the daemon stops; even then it must leave nothing half done,
 	// and return within two seconds. It sets its own deadlines.
 	Restart func(ctx context.Context) error
@@ -41,10 +41,12 @@ type Candidate struct {
 	Outcome func() string
 }
 
-// Gather returns the Facts with those that the Subject leaves out. The process is probed only if there is a doubt to settle.
+// Gather returns the Facts with those that the Subject leaves out.
 func (c Candidate) Gather(ctx context.Context, ledger Ledger, doubt model.Doubt) Facts {
 	facts := c.Facts
-	facts.SeenToHang = doubt.Why != "" && c.Hangs != nil && c.Hangs(ctx)
+	for c.TimesOut != nil && facts.NeedsHealthProbe(doubt) && c.TimesOut(ctx) {
+		facts.HealthTimeouts++
+	}
 	facts.Charges = ledger.Restarts(c.Group)
 	return facts
 }

@@ -5,16 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
@@ -90,27 +88,7 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 	c := Candidate{Name: w.String(), Facts: Facts{ID: fmt.Sprint(w, " ", w.served), Group: w.String() + " " + object.Metadata.UID, Restarts: object.restarts()}}
 	c.Restart = func(ctx context.Context) error { return w.roll(ctx, path, object) }
 	c.Outcome = func() string { return "began a rollout to restart " + c.Name }
-	var strategy appsv1.StatefulSetUpdateStrategy // a DaemonSet's has the same type field
-	_ = json.Unmarshal(object.Spec.UpdateStrategy, &strategy)
-	_, marked := object.Metadata.Annotations[marks.Meltdown]
-	ignored, _ := strconv.ParseBool(object.Metadata.Annotations[marks.IgnoreScaling])
-	stopped := object.Spec.Replicas != nil && *object.Spec.Replicas == 0
-	switch {
-	case ignored:
-		c.Refusal = "it is annotated ignore-scaling"
-	case marked:
-		c.Refusal = "it is held"
-	case stopped:
-		c.Refusal = "its owner has stopped it"
-	case object.Spec.Paused:
-		c.Refusal = "its rollouts are paused"
-	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
-		c.Refusal = "its update strategy is OnDelete, so a rollout would replace no pod"
-	case strategy.RollingUpdate != nil && ptr.Deref(strategy.RollingUpdate.Partition, 0) >= ptr.Deref(object.Spec.Replicas, 1):
-		c.Refusal = "its rollingUpdate.partition covers all its replicas, so a rollout would replace no pod"
-	case object.Spec.Template == nil:
-		c.Refusal = "it has no spec.template to roll"
-	default:
+	if c.Refusal = object.facts().RestartRefusal(); c.Refusal == "" {
 		// This makes the cooldown hold across instances, and after a restart by hand.
 		stamp := object.Spec.Template.Metadata.Annotations[restartedAt]
 		c.LastRestart, _ = time.Parse(time.RFC3339, stamp)
@@ -121,6 +99,12 @@ func (w *workload) Candidates(ctx context.Context) ([]Candidate, error) {
 	return []Candidate{c}, nil
 }
 
+func (r rollable) facts() policy.Workload {
+	w := policy.Workload{Annotations: r.Metadata.Annotations, Replicas: r.Spec.Replicas, Paused: r.Spec.Paused, HasTemplate: r.Spec.Template != nil}
+	_ = json.Unmarshal(r.Spec.UpdateStrategy, &w.Strategy) // most kinds have none
+	return w
+}
+
 // restarts returns none if the annotation is missing or damaged.
 func (r rollable) restarts() (times []time.Time) {
 	if json.Unmarshal([]byte(r.Metadata.Annotations[marks.Restarts]), &times) != nil {
@@ -129,7 +113,6 @@ func (r rollable) restarts() (times []time.Time) {
 	return times
 }
 
-// seeProcesses goes by the pod that has run longest, since a standby that keeps crashing must not shield a wedged leader.
 func (w *workload) seeProcesses(ctx context.Context, c *Candidate, rawSelector json.RawMessage) {
 	var selector *metav1.LabelSelector
 	if json.Unmarshal(rawSelector, &selector) != nil || running.Selector(selector) == "" {
@@ -142,18 +125,11 @@ func (w *workload) seeProcesses(ctx context.Context, c *Candidate, rawSelector j
 		c.ProcessesUnseen = err.Error()
 		return
 	}
-	c.Processes = map[string]time.Time{}
-	backingOff := false
 	for _, pod := range pods {
-		if pod.Terminating {
-			continue
-		}
-		c.Processes[pod.Hostname], backingOff = pod.Started, backingOff || pod.BackingOff
-		if !pod.Started.IsZero() && (c.Started.IsZero() || pod.Started.Before(c.Started)) {
-			c.Started = pod.Started
+		if !pod.Terminating {
+			c.AddProcess(pod.Hostname, pod.Started, pod.BackingOff)
 		}
 	}
-	c.BackingOff = backingOff && c.Started.IsZero()
 }
 
 // roll records the restart in the write that makes it. Its resource version lets only one of two attempts take effect.

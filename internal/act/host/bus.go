@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 )
 
 // busTimeout bounds a call to systemd, which queues a job and answers without waiting for it.
@@ -64,11 +66,8 @@ func (b *bus) call(ctx context.Context, do func(context.Context, *dbus.Conn) err
 	return do(ctx, conn)
 }
 
-// unitStatus is what systemd says of a unit. job is the type of its pending job, and result why it last failed.
-type unitStatus struct{ load, active, sub, job, result string }
-
-func (b *bus) status(ctx context.Context, name string) (unitStatus, error) {
-	var s unitStatus
+func (b *bus) status(ctx context.Context, name string) (policy.Unit, error) {
+	var s policy.Unit
 	err := b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
 		if err != nil {
@@ -77,36 +76,18 @@ func (b *bus) status(ctx context.Context, name string) (unitStatus, error) {
 		if len(units) != 1 {
 			return fmt.Errorf("systemd does not take %q for the name of a unit", name)
 		}
-		s = unitStatus{load: units[0].LoadState, active: units[0].ActiveState, sub: units[0].SubState, job: units[0].JobType}
-		if !s.crashed() || !strings.HasSuffix(name, ".service") {
+		s = policy.Unit{Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState, Job: units[0].JobType}
+		if !s.Crashed() || !strings.HasSuffix(name, ".service") {
 			return nil
 		}
 		result, err := conn.GetServicePropertyContext(ctx, name, "Result")
 		if err != nil {
 			return fmt.Errorf("ask systemd why %s failed: %w", name, err)
 		}
-		s.result, _ = result.Value.Value().(string)
+		s.Result, _ = result.Value.Value().(string)
 		return nil
 	})
 	return s, err
-}
-
-func (s unitStatus) failed() bool  { return s.active == "failed" }
-func (s unitStatus) crashed() bool { return s.failed() || strings.HasPrefix(s.sub, "auto-restart") }
-func (s unitStatus) stopped() bool { return s.job == "" && (s.active == "inactive" || s.failed()) }
-func (s unitStatus) ready() bool {
-	return s.job == "" && (s.active == "active" || s.active == "reloading")
-}
-func (s unitStatus) missing() bool { return s.load == "not-found" && s.stopped() }
-
-// down is true from the moment that a unit has been told to stop.
-func (s unitStatus) down() bool { return s.job == "stop" || s.stopped() }
-
-func (s unitStatus) String() string {
-	if s.result != "" {
-		return fmt.Sprintf("%s (%s)", s.active, s.result)
-	}
-	return fmt.Sprintf("%s (%s)", s.active, s.sub)
 }
 
 // jobFunc is a method of [dbus.Conn] that queues a job.

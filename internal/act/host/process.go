@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// longestBackOff is a little over the most that a kubelet waits before it starts a container that keeps crashing.
-	longestBackOff = 330 * time.Second
 	// replaceTimeout outlasts a kubelet that is busy for a minute, and then a wedged process's default grace period.
 	replaceTimeout = 2 * time.Minute
 	processPoll    = 200 * time.Millisecond
@@ -32,11 +30,6 @@ type process struct {
 }
 
 func (p process) runs() bool { return p.socket != running.Listener{} }
-
-// backingOff ends with the kubelet's longest back-off: by then, a process has hung before it opened its port.
-func (p process) backingOff() bool {
-	return p.unseen == "" && !p.runs() && time.Since(p.since) < longestBackOff
-}
 
 // process looks at the process of the manifest's newest copy.
 func (m manifest) process() process {

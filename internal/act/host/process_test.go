@@ -96,25 +96,23 @@ func TestProbeFollowsNoRedirect(t *testing.T) {
 	}
 }
 
-func TestBackOffIsAllowedForButNotForEver(t *testing.T) {
+func TestAProcessAndItsAbsenceCountFromTheirFirstSight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gone := listen(t, "127.0.0.1:0")
 		pod := probedPod(t, gone)
 		born := time.Now()
 		must(t, pod.Check(t.Context()))
 		time.Sleep(time.Hour)
-		if c := candidate(t, pod); !c.Started.Equal(born) || c.BackingOff {
-			t.Errorf("started = %s, backing off = %t; want it running since %s", c.Started, c.BackingOff, born)
+		if c := candidate(t, pod); !c.Started.Equal(born) || !c.NoProcessSince.IsZero() {
+			t.Errorf("facts = %+v, want it running since %s", c.Facts, born)
 		}
 		must(t, gone.Close())
-		for _, step := range []struct {
-			wait time.Duration
-			want bool
-		}{{0, true}, {5 * time.Minute, true}, {time.Minute, false}} {
-			time.Sleep(step.wait)
-			if c := candidate(t, pod); c.BackingOff != step.want || !c.Started.IsZero() {
-				t.Errorf("%s later: started = %s, backing off = %t, want %t", step.wait, c.Started, c.BackingOff, step.want)
+		ended := time.Now()
+		for range 2 {
+			if c := candidate(t, pod); !c.NoProcessSince.Equal(ended) || !c.Started.IsZero() {
+				t.Errorf("facts = %+v, want no process since %s", c.Facts, ended)
 			}
+			time.Sleep(5 * time.Minute)
 		}
 	})
 }

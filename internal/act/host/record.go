@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
@@ -46,7 +46,7 @@ type record struct {
 	Override   *model.Override `json:"override,omitempty"`
 	Restarting bool            `json:"restarting,omitempty"`
 	// Stopped has the units that the hold of a unit stopped.
-	Stopped []stoppedUnit `json:"stopped,omitempty"`
+	Stopped []policy.StoppedUnit `json:"stopped,omitempty"`
 }
 
 func (r record) equal(other record) bool { return reflect.DeepEqual(r, other) }
@@ -74,15 +74,13 @@ func (h *Host) readStored(k key) (record, error) {
 // isLost reports whether a record cannot be read, as opposed to being one of a later release.
 func isLost(err error) bool { return errors.Is(err, errDamaged) || isDiskFault(err) }
 
-// lostHold stands in for the record of a hold that only a file's name proves. It began when that file got its name,
-// and has the default limit unless a config gives it another.
+// lostHold stands in for the record of a hold that only a file's name proves. It began when that file got its name.
 func lostHold(proof string) *model.Hold {
 	var stat unix.Stat_t
 	if unix.Lstat(proof, &stat) != nil {
 		return nil
 	}
-	since := time.Unix(stat.Ctim.Unix()).UTC().Truncate(time.Millisecond)
-	return &model.Hold{Cause: "of an outage whose record is lost", Since: since, Until: config.DefaultMaxHold.End(since)}
+	return policy.LostHold(time.Unix(stat.Ctim.Unix()))
 }
 
 // unitProof is an empty file that exists while a unit is held. It tells our stop from the owner's if the record is damaged.

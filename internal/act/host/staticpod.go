@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -21,6 +22,8 @@ import (
 // restartPause is how long a manifest stays away for a restart. The kubelet hears of it through inotify, and
 // finishes stopping the old pod before it starts the new one.
 const restartPause = 5 * time.Second
+
+var errHeld = errors.New(policy.IsHeld)
 
 // staticPod is a manifest that is stopped by renaming it to a dot file beside itself. A rename is atomic and keeps
 // content, mode and owner. The new name says that we moved it and why, so it comes back even if its record is lost.
@@ -260,9 +263,11 @@ func (p *staticPod) Candidates(context.Context) ([]restarter.Candidate, error) {
 	}
 	old, outcome := m.process(), ""
 	c := restarter.Candidate{Name: p.String(), Outcome: func() string { return outcome }}
-	c.ID, c.Group, c.BackingOff = p.path, p.String(), old.backingOff()
+	c.ID, c.Group = p.path, p.String()
 	if old.runs() {
-		c.Started, c.Hangs = old.since, old.hangs
+		c.Started, c.TimesOut = old.since, old.timesOut
+	} else if old.unseen == "" {
+		c.NoProcessSince = old.since
 	}
 	c.Restart = func(ctx context.Context) (err error) {
 		if err = p.parkBriefly(ctx); err == nil {
@@ -273,7 +278,7 @@ func (p *staticPod) Candidates(context.Context) ([]restarter.Candidate, error) {
 	if err := p.host.CanHold(); err != nil {
 		c.Refusal = err.Error()
 	} else if m.isHeld() {
-		c.Refusal = errHeld.Error()
+		c.Refusal = policy.IsHeld
 	}
 	return []restarter.Candidate{c}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/dbus"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -25,8 +26,6 @@ const (
 	restartTimeout = 200 * time.Second
 	unitPoll       = 100 * time.Millisecond
 )
-
-var errHeld = errors.New("it is held")
 
 type unit struct {
 	host *Host
@@ -46,7 +45,7 @@ type unitState struct {
 	record record
 	// marked is set while the unit is ours to start, and damaged if its record cannot be read.
 	marked, damaged bool
-	status          unitStatus
+	status          policy.Unit
 }
 
 func (u *unit) look(ctx context.Context) (unitState, error) {
@@ -58,24 +57,25 @@ func (u *unit) look(ctx context.Context) (unitState, error) {
 		return s, readErr
 	}
 	var err error
-	if s.status, err = u.host.bus.status(ctx, u.name); err != nil {
+	if s.record.Hold == nil && !s.damaged {
+		s.status, err = u.host.bus.status(ctx, u.name)
 		return s, err
 	}
-	if s.marked = s.record.Hold != nil || s.damaged; !s.marked || !s.status.down() {
-		return s, nil
+	if s.status, err = u.host.bus.statusSinceStop(ctx, u.name); err != nil {
+		return s, err
 	}
-	// With nothing to tell our stop from the owner's, starting the unit is for a person to decide.
-	if s.record.Hold == nil && !u.host.byOperator {
+	known := policy.UnitRecord{Stop: s.record.stopOf(u.name), Unproven: s.record.Hold == nil, ByOperator: u.host.byOperator}
+	standing := known.Standing(s.status)
+	if standing == policy.LeftToOperator {
 		return s, fmt.Errorf("%w, so %s is left stopped: `blackwatch release --state-dir %s` starts it", readErr, u.name, u.host.dir)
 	}
-	keptStopped, err := u.host.bus.ownerKeepsStopped(ctx, s.record.stoppedUnit(u.name), s.status)
-	s.marked = !keptStopped
-	return s, err
+	s.marked = standing == policy.OursToStart
+	return s, nil
 }
 
 func (u *unit) Look(ctx context.Context, _ scaler.Priority) ([]scaler.Object, error) {
 	s, err := u.look(ctx)
-	if err != nil || s.status.missing() && s.record.Hold == nil {
+	if err != nil || s.status.Missing() && s.record.Hold == nil {
 		return nil, err
 	}
 	return []scaler.Object{s}, nil
@@ -95,7 +95,7 @@ func (u *unit) Check(ctx context.Context) error {
 func (s unitState) Facts() scaler.Facts {
 	f := scaler.Facts{
 		Marked: s.marked,
-		Down:   s.status.down(), Stopped: s.status.stopped(), Ready: s.status.ready(),
+		Down:   s.status.Down(), Stopped: s.status.Stopped(), Ready: s.status.Ready(),
 		Hold: s.record.Hold, Override: s.record.Override, RecordLost: s.damaged && s.record.Hold != nil,
 	}
 	if f.Down && !f.Stopped {
@@ -111,7 +111,7 @@ func (s unitState) change(ctx context.Context, do func() error) error {
 		if err != nil {
 			return err
 		}
-		if !now.record.equal(s.record) || now.status.down() != s.status.down() {
+		if !now.record.equal(s.record) || now.status.Down() != s.status.Down() {
 			return scaler.ErrChanged
 		}
 		return do()
@@ -121,7 +121,7 @@ func (s unitState) change(ctx context.Context, do func() error) error {
 func (s unitState) Hold(ctx context.Context, hold model.Hold) error {
 	return s.change(ctx, func() error {
 		held := record{Hold: &hold, Stopped: s.record.Stopped}
-		if s.status.down() {
+		if s.status.Down() {
 			return s.host.write(s.key(), held)
 		}
 		stopped := s.wouldStop(ctx)
@@ -142,11 +142,11 @@ func (s unitState) Hold(ctx context.Context, hold model.Hold) error {
 
 // Release keeps the record of a unit that fails to start, so that it is reported and tried again.
 func (s unitState) Release(ctx context.Context, override *model.Override) error {
-	if !s.marked || !s.status.down() {
+	if !s.marked || !s.status.Down() {
 		return s.change(ctx, func() error { return s.dropHold(ctx, record{Override: override}) })
 	}
 	err := s.change(ctx, func() error {
-		own := s.record.stoppedUnit(s.name)
+		own := s.record.stopOf(s.name)
 		own.LastRun = 0 // the next run is ours, and its end is not the owner's choice
 		starting := s.record.withStopped(own)
 		starting.Override = override
@@ -176,7 +176,7 @@ func (s unitState) dropHoldOnceRunning(ctx context.Context) error {
 			return err
 		case now.record.Hold != nil && !reflect.DeepEqual(now.record.Hold, s.record.Hold):
 			return nil // the daemon has held it anew, beside a `release` that left no override
-		case now.status.down(), now.status.crashed():
+		case now.status.Down(), now.status.Crashed():
 			return s.notRunning(now.status)
 		}
 		return now.dropHold(ctx, record{Override: now.record.Override})
@@ -185,13 +185,13 @@ func (s unitState) dropHoldOnceRunning(ctx context.Context) error {
 
 // Forget is how a release ends if the unit was found running, so one that is only between two crashes keeps its record.
 func (s unitState) Forget(ctx context.Context) error {
-	if s.marked && !s.status.down() && s.record.Override == nil {
+	if s.marked && !s.status.Down() && s.record.Override == nil {
 		return s.dropHoldOnceRunning(ctx)
 	}
 	return s.change(ctx, func() error { return s.dropHold(ctx, record{}) })
 }
 
-func (u *unit) notRunning(status unitStatus) error {
+func (u *unit) notRunning(status policy.Unit) error {
 	return fmt.Errorf("%s was started but is %s: see journalctl -u %s", u.name, status, u.name)
 }
 
@@ -200,7 +200,7 @@ func (u *unit) Candidates(ctx context.Context) ([]restarter.Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.status.missing() {
+	if s.status.Missing() {
 		return nil, restarter.ErrMissing
 	}
 	var outcome string
@@ -209,30 +209,15 @@ func (u *unit) Candidates(ctx context.Context) ([]restarter.Candidate, error) {
 		outcome, err = u.restart(ctx)
 		return err
 	}
-	if s.status.ready() {
+	if s.status.Ready() {
 		c.Started = u.host.bus.activeSince(ctx, u.name)
 		c.Processes = onThisHost(c.Started)
 	}
-	if err := s.restartable(); err != nil {
-		c.Refusal = err.Error()
-	}
+	c.Refusal = s.status.RestartRefusal(s.isHeld())
 	return []restarter.Candidate{c}, nil
 }
 
-// restartable allows a unit that runs or has crashed, and none that somebody stopped.
-func (s unitState) restartable() error {
-	switch {
-	case s.record.Hold != nil && s.marked:
-		return errHeld
-	case s.status.load == "masked":
-		return errors.New("it is masked")
-	case !s.status.down():
-		return nil
-	case s.status.failed() && s.status.result != "timeout": // a timeout is how stopping a wedged process ends
-		return nil
-	}
-	return fmt.Errorf("it is %s, and what its owner stopped stays stopped", s.status)
-}
+func (s unitState) isHeld() bool { return s.marked && s.record.Hold != nil }
 
 // restart says what was seen if that is less than a restart.
 func (u *unit) restart(ctx context.Context) (outcome string, err error) {
@@ -241,10 +226,10 @@ func (u *unit) restart(ctx context.Context) (outcome string, err error) {
 		if err != nil {
 			return err
 		}
-		if err := s.restartable(); err != nil {
-			return err
+		if refusal := s.status.RestartRefusal(s.isHeld()); refusal != "" {
+			return errors.New(refusal)
 		}
-		if s.status.crashed() {
+		if s.status.Crashed() {
 			return u.host.bus.queueStart(ctx, (*dbus.Conn).RestartUnitContext, u.name)
 		}
 		// Unlike a plain restart, this does not undo a stop that came after we looked.
@@ -262,7 +247,7 @@ func (u *unit) restart(ctx context.Context) (outcome string, err error) {
 		return fmt.Sprintf("told systemd to restart %s (we stopped before it had)", u), nil
 	case err != nil:
 		return "", err
-	case now.status.ready():
+	case now.status.Ready():
 		return "", nil
 	case now.marked:
 		return fmt.Sprintf("told systemd to restart %s (a hold took over)", u), nil
@@ -278,9 +263,9 @@ func (u *unit) settle(ctx context.Context, limit time.Duration) error {
 		switch {
 		case err != nil:
 			return err
-		case status.stopped(), status.crashed() && status.job == "":
+		case status.Stopped(), status.Crashed() && status.Job == "":
 			return nil
-		case !status.ready():
+		case !status.Ready():
 			lastUnready = time.Now()
 		case time.Since(lastUnready) >= settleTime:
 			return nil

@@ -5,22 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 )
 
 // stopPropagation names the properties of a unit that list those which systemd stops along with it.
 var stopPropagation = []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo"}
-
-// A stoppedUnit is one that a hold stopped: the held unit, or one that systemd stopped along with it.
-type stoppedUnit struct {
-	Name    string `json:"name"`
-	Enabled bool   `json:"enabled,omitempty"`
-	// LastRun is the ActiveEnterTimestamp of the run that we ended, or zero if a later run may be ours too.
-	LastRun uint64 `json:"lastRun,omitempty"`
-}
 
 // unitDetails is what systemd says of a unit beyond its status.
 type unitDetails struct {
@@ -48,7 +41,7 @@ func (b *bus) details(ctx context.Context, name string) (d unitDetails, err erro
 
 // wouldStop returns the unit, and the running ones that systemd would stop with it. What cannot be read is left out,
 // since the hold matters more.
-func (u *unit) wouldStop(ctx context.Context) (stopped []stoppedUnit) {
+func (u *unit) wouldStop(ctx context.Context) (stopped []policy.StoppedUnit) {
 	names := []string{u.name}
 	for i := 0; i < len(names); i++ {
 		status, statusErr := u.host.bus.status(ctx, names[i])
@@ -56,8 +49,8 @@ func (u *unit) wouldStop(ctx context.Context) (stopped []stoppedUnit) {
 		if statusErr != nil || detailsErr != nil {
 			break
 		}
-		if !status.down() {
-			stopped = append(stopped, stoppedUnit{Name: names[i], Enabled: details.fileState == "enabled"})
+		if !status.Down() {
+			stopped = append(stopped, policy.StoppedUnit{Name: names[i], Enabled: details.fileState == "enabled"})
 		}
 		for _, next := range details.stopsWithIt {
 			if !slices.Contains(names, next) {
@@ -69,7 +62,7 @@ func (u *unit) wouldStop(ctx context.Context) (stopped []stoppedUnit) {
 }
 
 // withLastRuns must be called once the stop is queued: until then, a unit that keeps crashing could begin another run.
-func (u *unit) withLastRuns(ctx context.Context, stopped []stoppedUnit) []stoppedUnit {
+func (u *unit) withLastRuns(ctx context.Context, stopped []policy.StoppedUnit) []policy.StoppedUnit {
 	stopped = slices.Clone(stopped)
 	for i := range stopped {
 		stopped[i].LastRun, _ = unitProperty[uint64](ctx, &u.host.bus, stopped[i].Name, "ActiveEnterTimestamp")
@@ -77,42 +70,41 @@ func (u *unit) withLastRuns(ctx context.Context, stopped []stoppedUnit) []stoppe
 	return stopped
 }
 
-// stoppedUnit returns what is recorded of a unit's stop, which is only its name in a record of an earlier release.
-func (r record) stoppedUnit(name string) stoppedUnit {
-	if i := slices.IndexFunc(r.Stopped, func(s stoppedUnit) bool { return s.Name == name }); i >= 0 {
+// stopOf returns what is recorded of a unit's stop, which is only its name in a record of an earlier release.
+func (r record) stopOf(name string) policy.StoppedUnit {
+	if i := slices.IndexFunc(r.Stopped, func(s policy.StoppedUnit) bool { return s.Name == name }); i >= 0 {
 		return r.Stopped[i]
 	}
-	return stoppedUnit{Name: name}
+	return policy.StoppedUnit{Name: name}
 }
 
 // withStopped returns the record with these entries in place of any earlier ones for the same units.
-func (r record) withStopped(stopped ...stoppedUnit) record {
-	earlier := slices.DeleteFunc(slices.Clone(r.Stopped), func(old stoppedUnit) bool {
-		return slices.ContainsFunc(stopped, func(s stoppedUnit) bool { return s.Name == old.Name })
+func (r record) withStopped(stopped ...policy.StoppedUnit) record {
+	earlier := slices.DeleteFunc(slices.Clone(r.Stopped), func(old policy.StoppedUnit) bool {
+		return slices.ContainsFunc(stopped, func(s policy.StoppedUnit) bool { return s.Name == old.Name })
 	})
 	r.Stopped = append(earlier, stopped...)
 	return r
 }
 
-// ownerKeepsStopped reports whether someone has chosen, since our stop, that a unit which is down should stay so.
-func (b *bus) ownerKeepsStopped(ctx context.Context, ours stoppedUnit, status unitStatus) (bool, error) {
-	if status.load == "masked" || status.load == "not-found" {
-		return true, nil
+// statusSinceStop is the status of a unit that a hold stopped, with what shows whether someone has changed it since.
+func (b *bus) statusSinceStop(ctx context.Context, name string) (policy.Unit, error) {
+	status, err := b.status(ctx, name)
+	if err != nil || !status.Down() || !status.Startable() {
+		return status, err
 	}
-	now, err := b.details(ctx, ours.Name)
-	disabled := ours.Enabled && now.fileState == "disabled"
-	ranAgain := ours.LastRun != 0 && now.lastRun != 0 && now.lastRun != ours.LastRun
-	return disabled || ranAgain && !status.failed(), err
+	details, err := b.details(ctx, name)
+	status.FileState, status.LastRun = details.fileState, details.lastRun
+	return status, err
 }
 
 // dropHold starts the units that stopped along with this one, and then drops its hold. It must be called under the lock.
 func (s unitState) dropHold(ctx context.Context, next record) error {
+	if !s.marked { // any of the others would start it again
+		return s.host.writeOrKeep(s.key(), next)
+	}
 	var refusals error
-	for _, other := range s.record.Stopped {
-		// Any of them would start a unit that its owner keeps stopped. A target would start all that it wants.
-		if !s.marked || other.Name == s.name || strings.HasSuffix(other.Name, ".target") {
-			continue
-		}
+	for _, other := range policy.StoppedAlongWith(s.name, s.record.Stopped) {
 		if err := s.host.startAgain(ctx, other); isRefusal(err) {
 			refusals = errors.Join(refusals, fmt.Errorf("start %s, which stopped along with it: %w", other.Name, err))
 		} else if err != nil {
@@ -122,12 +114,9 @@ func (s unitState) dropHold(ctx context.Context, next record) error {
 	return errors.Join(refusals, s.host.writeOrKeep(s.key(), next))
 }
 
-func (h *Host) startAgain(ctx context.Context, ours stoppedUnit) error {
-	status, err := h.bus.status(ctx, ours.Name)
-	if err != nil || !status.down() || h.mayBeHeld(key{kindUnit, ours.Name}) {
-		return err
-	}
-	if keptStopped, err := h.bus.ownerKeepsStopped(ctx, ours, status); keptStopped || err != nil {
+func (h *Host) startAgain(ctx context.Context, ours policy.StoppedUnit) error {
+	status, err := h.bus.statusSinceStop(ctx, ours.Name)
+	if err != nil || !ours.StartsAgain(status, h.mayBeHeld(key{kindUnit, ours.Name})) {
 		return err
 	}
 	return h.bus.queueStart(ctx, (*dbus.Conn).StartUnitContext, ours.Name)

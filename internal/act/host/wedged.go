@@ -8,20 +8,12 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/observe/running"
 )
 
-// hangingProbes is how many in a row must time out. One can on a busy host.
-const hangingProbes = 3
-
-// hangs reports whether the process leaves its manifest's probe unanswered. One that answers with an error is alive,
+// timesOut reports whether the process leaves its manifest's probe unanswered. One that answers with an error is alive,
 // and may only be waiting for the apiserver.
-func (p process) hangs(ctx context.Context) bool {
-	for range hangingProbes {
-		began := time.Now()
-		passed := p.health.Answers(ctx, p.socket)
-		if timedOut := !passed && time.Since(began) >= running.AnswerTimeout; !timedOut {
-			return false
-		}
-	}
-	return true
+func (p process) timesOut(ctx context.Context) bool {
+	began := time.Now()
+	passed := p.health.Answers(ctx, p.socket)
+	return !passed && time.Since(began) >= running.AnswerTimeout
 }
 
 // onThisHost returns a restarter.Candidate's Processes for one that runs here.

@@ -3,10 +3,18 @@ package policy
 import (
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // This file has the limit of a hold for those who know only its record, and not the config that made it.
+
+// LostHold stands in for the record of a hold on the host, of which only the start is known. It has the default limit
+// unless a config gives it another.
+func LostHold(since time.Time) *model.Hold {
+	since = storable(since.UTC())
+	return &model.Hold{Cause: "of an outage whose record is lost", Since: since, Until: config.DefaultMaxHold.End(since)}
+}
 
 // OrphanEnd returns when a hold that no config covers is ended. It is zero if there is no record, or no limit.
 func OrphanEnd(hold *model.Hold) time.Time {

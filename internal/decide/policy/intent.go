@@ -49,6 +49,7 @@ func ValidUntil(now time.Time, changes ...time.Time) time.Time {
 const (
 	StandingBy    = "standing by, since this instance is not the leader"
 	InMaintenance = "in a maintenance window"
+	IsHeld        = "it is held"
 )
 
 // barOfAllWrites returns the first reason to write nothing at all.
@@ -74,7 +75,7 @@ func barOfNewActions(in Inputs, d Dependent, state model.State) model.Bar {
 	case d.IsFallback() && state == model.Black && !needsFallback(in, d):
 		return model.Bar{Code: model.BarKeptAlive, Why: "this hold is only the fallback of nodeKeepAlive, whose renewals have not failed"}
 	case d.Restart != nil && d.Held:
-		return model.Bar{Code: model.BarHeld, Why: "it is held"}
+		return model.Bar{Code: model.BarHeld, Why: IsHeld}
 	case d.Restart != nil && state == model.Black:
 		return sharedCause(in, d)
 	}

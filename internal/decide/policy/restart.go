@@ -10,6 +10,13 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
+const (
+	// hangingProbes is how many health probes in a row must time out. One can on a busy host.
+	hangingProbes = 3
+	// longestBackOff is a little over the most that a kubelet waits before it starts a container that keeps crashing.
+	longestBackOff = 330 * time.Second
+)
+
 // Restarts follows the dependencies of one dependent that is restarted.
 type Restarts struct {
 	Spec config.Restart
@@ -41,14 +48,39 @@ type RestartFacts struct {
 	// its supervisor is yet to start one. Both are zero where that cannot be seen.
 	Started    time.Time
 	BackingOff bool
+	// NoProcessSince is when it was first seen with no process, where its supervisor cannot be asked.
+	NoProcessSince time.Time
 	// Processes has the start of each process that runs, by its hostname. ProcessesUnseen says why we could not look.
 	Processes       map[string]time.Time
 	ProcessesUnseen string
 
-	// The restarter adds these two: the times that the ledger has for the group, and what a probe of the process found.
-	Charges    []time.Time
-	SeenToHang bool
+	// The restarter adds these two: the times that the ledger has for the group, and how many health probes in a row timed out.
+	Charges        []time.Time
+	HealthTimeouts int
 }
+
+// AddProcess takes one of a workload's pods, whose start is zero if it does not run. The pod that has run longest speaks
+// for all, since a standby that keeps crashing must not shield a wedged leader.
+func (c *RestartFacts) AddProcess(hostname string, started time.Time, backingOff bool) {
+	if c.Processes == nil {
+		c.Processes = map[string]time.Time{}
+	}
+	c.Processes[hostname] = started
+	if !started.IsZero() && (c.Started.IsZero() || started.Before(c.Started)) {
+		c.Started = started
+	}
+	c.BackingOff = (c.BackingOff || backingOff) && c.Started.IsZero()
+}
+
+// betweenProcesses waits out the kubelet's longest back-off at most: by then, a process has hung before it opened its port.
+func (c RestartFacts) betweenProcesses(now time.Time) bool {
+	return c.BackingOff || now.Before(c.NoProcessSince.Add(longestBackOff))
+}
+
+func (c RestartFacts) hangs() bool { return c.HealthTimeouts >= hangingProbes }
+
+// NeedsHealthProbe reports whether one more probe of the process could help to settle a doubt.
+func (c RestartFacts) NeedsHealthProbe(doubt model.Doubt) bool { return doubt.Why != "" && !c.hangs() }
 
 const notItsFault = "the controller's silence may not be its own fault, since "
 
@@ -69,7 +101,7 @@ func doubtAbout(verdicts []Verdict, dependsOn []string) (doubt model.Doubt) {
 // [ControllerSilence]); it has outlived its Lease; or it hangs on its health port.
 func (c RestartFacts) settles(doubt model.Doubt) bool {
 	// A few controllers run on when they lose their Lease, so outliving it does not outweigh a refusal that we saw.
-	return doubt.Why == "" || c.SeenToHang || doubt.OnlyOtherAPIServers && c.outlivedItsLease(doubt)
+	return doubt.Why == "" || c.hangs() || doubt.OnlyOtherAPIServers && c.outlivedItsLease(doubt)
 }
 
 // outlivedItsLease reports whether the process that last renewed the Lease still runs. Had its renewals been refused,
@@ -121,7 +153,7 @@ func (r *Restarts) Judge(o *Occasion, c RestartFacts, intent model.Intent, now t
 		return Ruling{Bar: intent.AnyBar()}
 	case r.Startup > 0 && c.ProcessesUnseen != "":
 		return barred(model.BarProcessUnseen, "it may be starting and not wedged: "+c.ProcessesUnseen)
-	case r.Startup > 0 && c.BackingOff:
+	case r.Startup > 0 && c.betweenProcesses(now):
 		return barred(model.BarBackingOff, "it is not wedged but between two processes: the kubelet is backing off, or about to start it")
 	case now.Sub(c.Started).Abs() < r.Startup: // a start in the future is by a node's clock that is wrong
 		return barred(model.BarStarting, fmt.Sprintf("its process is new: it has %s from its start to take its Lease", r.Startup))

@@ -31,8 +31,9 @@ func TestWhenASilentControllerIsRestarted(t *testing.T) {
 	}{
 		"no doubt":                           {},
 		"a doubt":                            {doubt: refusals, bar: "refusals"},
-		"which a process that hangs settles": {doubt: refusals, candidate: RestartFacts{SeenToHang: true}},
-		"but not a cause":                    {cause: "etcd", candidate: RestartFacts{SeenToHang: true}, bar: "etcd"},
+		"which a process that hangs settles": {doubt: refusals, candidate: RestartFacts{HealthTimeouts: 3}},
+		"but not one that is slow twice":     {doubt: refusals, candidate: RestartFacts{HealthTimeouts: 2}, bar: "refusals"},
+		"but not a cause":                    {cause: "etcd", candidate: RestartFacts{HealthTimeouts: 3}, bar: "etcd"},
 		"nor one that merely runs on":        {doubt: refusals, candidate: runs("a", 9), bar: "refusals"},
 		"other apiservers":                   {doubt: elsewhere, bar: "three apiservers"},
 		"and a holder that has not exited":   {doubt: elsewhere, candidate: runs("a", 9)},
@@ -40,6 +41,10 @@ func TestWhenASilentControllerIsRestarted(t *testing.T) {
 		"or a standby":                       {doubt: elsewhere, candidate: runs("b", 9), bar: "three apiservers"},
 		"or a pod that does not run":         {doubt: elsewhere, candidate: RestartFacts{Processes: map[string]time.Time{"a": {}}}, bar: "three apiservers"},
 		"pods that we cannot see":            {candidate: RestartFacts{ProcessesUnseen: "no grant"}, bar: "no grant"},
+
+		"a pod that is backing off":         {candidate: RestartFacts{BackingOff: true}, bar: "backing off"},
+		"a static pod that may be":          {candidate: RestartFacts{NoProcessSince: ago(5)[0]}, bar: "backing off"},
+		"but not for longer than a kubelet": {candidate: RestartFacts{NoProcessSince: ago(6)[0]}},
 
 		"a budget that other instances spent":    {candidate: RestartFacts{Restarts: ago(30, 20)}, bar: "budget"},
 		"or we, though the subject has lost it":  {candidate: RestartFacts{Charges: ago(30, 20)}, bar: "budget"},
@@ -68,6 +73,36 @@ func TestWhichProcessHasOutlivedItsLease(t *testing.T) {
 	} {
 		if got := candidate.outlivedItsLease(evidence.Doubt{Holder: holder, Renewed: renewed}); got != want {
 			t.Errorf("with the holder %q: %t, want %t", holder, got, want)
+		}
+	}
+}
+
+func TestThePodThatHasRunLongestSpeaksForAll(t *testing.T) {
+	var c RestartFacts
+	for _, pod := range []struct {
+		name                       string
+		started, wantStarted       time.Time
+		backingOff, wantBackingOff bool
+	}{
+		{name: "crashing", backingOff: true, wantBackingOff: true},
+		{name: "pending", wantBackingOff: true},
+		{name: "new", started: epoch.Add(time.Hour), wantStarted: epoch.Add(time.Hour)},
+		{name: "old", started: epoch, wantStarted: epoch},
+		{name: "newer", started: epoch.Add(2 * time.Hour), wantStarted: epoch},
+		{name: "crashing too", backingOff: true, wantStarted: epoch},
+	} {
+		c.AddProcess(pod.name, pod.started, pod.backingOff)
+		if !c.Started.Equal(pod.wantStarted) || c.BackingOff != pod.wantBackingOff || !c.Processes[pod.name].Equal(pod.started) {
+			t.Errorf("after the pod %q: %+v", pod.name, c)
+		}
+	}
+}
+
+func TestAProcessIsProbedOnlyWhileThatCouldSettleADoubt(t *testing.T) {
+	for timeouts, want := range []bool{true, true, true, false} {
+		c := RestartFacts{HealthTimeouts: timeouts}
+		if got := c.NeedsHealthProbe(model.Doubt{Why: "refusals"}); got != want || c.NeedsHealthProbe(model.Doubt{}) {
+			t.Errorf("after %d timeouts: %t with a doubt, want %t, and never without one", timeouts, got, want)
 		}
 	}
 }
