@@ -57,7 +57,7 @@ type runner struct {
 	mu         sync.Mutex
 	conditions *conditions.Tracker
 	// held is the subjects that the scaler has down or is bringing back.
-	held map[inventory.ID]bool
+	held map[installation.SubjectID]bool
 }
 
 // A runnerMode is what differs between the daemon's runners and that of a [Foreground].
@@ -79,7 +79,7 @@ func (d *Daemon) runnerMode() runnerMode {
 func (d *Daemon) newRunner(t *targets.Target, phase policy.Phase, mode runnerMode) *runner {
 	r := &runner{
 		daemon: d, target: t, phase: phase, mode: mode, dependents: inventory.Dependents(t, d.opts.Host),
-		restarters: map[string]*restarter.Restarter{}, held: map[inventory.ID]bool{},
+		restarters: map[string]*restarter.Restarter{}, held: map[installation.SubjectID]bool{},
 		conditions: conditions.New(t.Spec),
 	}
 	if !d.opts.DryRun { // a dry run cannot challenge other holders, so it says what it would do alone
@@ -287,7 +287,7 @@ func (r *runner) restarted(d inventory.Dependent, e restarter.Event) {
 }
 
 // excuseControllers lets a subject that has just been started take its Lease, whichever entry watches that.
-func (r *runner) excuseControllers(subject inventory.ID) {
+func (r *runner) excuseControllers(subject installation.SubjectID) {
 	for _, d := range r.dependents {
 		if d.ID == subject {
 			r.probes.ExcuseControllers(d.DependsOn)

@@ -12,8 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
+	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
 // A carrier is an object that has some of the annotations or labels that record a hold.
@@ -49,16 +51,17 @@ func (c carrier) object() config.Objects {
 	return config.Objects{APIVersion: c.kind.apiVersion(), Kind: c.kind.name, Namespace: c.namespace, Name: c.name}
 }
 
-// isAmong reports whether a dependent's objects, which are of the carrier's kind, include it.
-func (c carrier) isAmong(objects config.Objects) bool {
-	if objects.Namespace != "" && !c.kind.ClusterScoped && objects.Namespace != c.namespace {
-		return false
+// describe returns one of the carrier's records, as the rules take it.
+func (c carrier) describe(found scaler.Found) installation.Found {
+	id := installation.SubjectID{Kind: c.kind.name, Namespace: c.namespace, Name: c.name, Key: found.Annotation}
+	if found.Field != "" {
+		id.Key = installation.FieldKey(found.Field)
 	}
-	if objects.Name != "" {
-		return objects.Name == c.name
+	_, hasCountLabel := c.records[marks.HeldReplicas]
+	return installation.Found{
+		SubjectID: id, ClusterScoped: c.kind.ClusterScoped, Labels: c.labels, Says: found.Says,
+		HasCountLabel: hasCountLabel, Unsealed: found.LacksSeal(c.labels, c.records),
 	}
-	selector, err := labels.Parse(objects.Selector)
-	return err == nil && selector.Matches(c.labels)
 }
 
 // listCarriers lists the metadata of a kind. It returns what it found even if some list failed.

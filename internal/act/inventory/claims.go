@@ -3,23 +3,16 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
 	"github.com/blackwatch-dev/blackwatch/internal/act/remedy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
-
-// An ID names a subject within its cluster, or on this host. It has no part that is a config's own choice.
-type ID struct {
-	Kind, Namespace, Name string
-	// Selector stands in for Name, and Key is the part of each object that is set.
-	Selector, Key string
-}
 
 // The kinds of subject that are no kind of object.
 const (
@@ -27,52 +20,40 @@ const (
 	kindPods = "pods"
 )
 
-func hostID(subject host.Subject) ID { return ID{Kind: kindHost, Name: subject.String()} }
+func hostID(subject host.Subject) installation.SubjectID {
+	return installation.SubjectID{Kind: kindHost, Name: subject.String()}
+}
 
-func (d Dependent) identity() ID {
+func (d Dependent) identity() installation.SubjectID {
 	if d.OnHost != nil {
 		return hostID(d.OnHost)
 	} else if d.Pods != nil {
-		return ID{Kind: kindPods, Namespace: d.Pods.Namespace, Selector: d.Subject()}
+		return installation.SubjectID{Kind: kindPods, Namespace: d.Pods.Namespace, Selector: d.Subject()}
 	}
 	o := d.Objects()
-	id := ID{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Selector: o.Selector}
+	id := installation.SubjectID{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Selector: o.Selector}
 	if d.Annotation != nil {
 		id.Key = d.Annotation.Key
 	} else if d.Field != nil {
-		id.Key = fieldKey(d.Field.Path)
+		id.Key = installation.FieldKey(d.Field.Path)
 	}
 	return id
 }
 
-// fieldKey differs from any annotation's key, since none of those begins with a dot.
-func fieldKey(path string) string { return "." + path }
-
-// A cluster is known by its address, or by its place in the config: nothing that every grant lets us read identifies
-// it. One that keeps either through a reload is the same. The zero value is this host.
-type cluster struct {
-	address, target string
-	management      bool
-}
-
-func clusterOf(t *targets.Target, in config.Place) []cluster {
+// clusterOf returns the aliases of the cluster that a target has in some place.
+func clusterOf(t *targets.Target, in config.Place) []installation.Alias {
 	conn := t.Cluster(in)
 	if in == "" || conn == nil {
-		return []cluster{{}}
+		return []installation.Alias{{}}
 	}
-	aliases := []cluster{{management: true}}
+	aliases := []installation.Alias{{Management: true}}
 	if in != config.InManagement {
-		aliases[0] = cluster{target: t.Name}
+		aliases[0] = installation.Alias{Target: t.Name}
 	}
 	if address := conn.Address(); address != "" {
-		aliases = append(aliases, cluster{address: address})
+		aliases = append(aliases, installation.Alias{Address: address})
 	}
 	return aliases
-}
-
-type claim struct {
-	cluster
-	ID
 }
 
 // Claims are all that a config may hold, mark or bypass.
@@ -82,55 +63,30 @@ type Claims struct {
 	Targets  []*targets.Target
 
 	host  *host.Host
-	holds map[claim]bool
+	holds installation.Claims
 	// static has the subjects of the targets that are not discovered. Only those can change both name and address.
-	static map[ID][]scaler.Subject
-	// selections has the objects on which each annotation or field is set, under an ID of only its Kind and Key.
-	selections map[claim][]config.Objects
-	targetsIn  map[cluster][]*targets.Target
+	static    map[installation.SubjectID][]scaler.Subject
+	targetsIn map[installation.Alias][]*targets.Target
 }
 
 // NewClaims returns the claims of a config's targets.
 func NewClaims(found targets.Snapshot, h *host.Host) Claims {
 	c := Claims{
-		Complete: found.Complete, Targets: found.Targets, host: h, static: map[ID][]scaler.Subject{},
-		holds: map[claim]bool{}, selections: map[claim][]config.Objects{}, targetsIn: map[cluster][]*targets.Target{},
+		Complete: found.Complete, Targets: found.Targets, host: h, static: map[installation.SubjectID][]scaler.Subject{},
+		holds: installation.NewClaims(), targetsIn: map[installation.Alias][]*targets.Target{},
 	}
 	for _, t := range found.Targets {
 		for _, d := range InReleaseOrder(t, h) {
 			if t.Spec.Discover == nil {
 				c.static[d.ID] = append(c.static[d.ID], d.Holdable)
 			}
-			for _, alias := range clusterOf(t, d.In) {
-				c.holds[claim{alias, d.ID}] = true
-				if setter := (claim{alias, ID{Kind: d.ID.Kind, Key: d.ID.Key}}); d.ID.Key != "" {
-					c.selections[setter] = append(c.selections[setter], d.Objects())
-				}
-			}
+			c.holds.Add(clusterOf(t, d.In), d.ID, d.Objects())
 		}
 		for _, alias := range clusterOf(t, config.InTarget) {
 			c.targetsIn[alias] = append(c.targetsIn[alias], t)
 		}
 	}
 	return c
-}
-
-func (c Claims) has(aliases []cluster, id ID) bool {
-	return slices.ContainsFunc(aliases, func(alias cluster) bool { return c.holds[claim{alias, id}] })
-}
-
-// hasFound reports whether some dependent would find a record that a search has.
-func (c Claims) hasFound(aliases []cluster, object carrier, found scaler.Found) bool {
-	key := found.Annotation
-	if found.Field != "" {
-		key = fieldKey(found.Field)
-	}
-	if key == "" {
-		return c.has(aliases, ID{Kind: object.kind.name, Namespace: object.namespace, Name: object.name})
-	}
-	return slices.ContainsFunc(aliases, func(alias cluster) bool {
-		return slices.ContainsFunc(c.selections[claim{alias, ID{Kind: object.kind.name, Key: key}}], object.isAmong)
-	})
 }
 
 // Coverage says whether a config claims a dependent of an earlier config.
@@ -141,10 +97,10 @@ type Coverage struct {
 	Hold    *model.Hold
 }
 
-// Covers looks for a dependent of an earlier config among the claims. If its cluster has changed both its name and its
-// address, the record of its hold shows that it is the same subject.
+// Covers looks for a dependent of an earlier config among the claims. If they lack it, the record of its hold is
+// compared with those of its twins in other clusters.
 func (c Claims) Covers(ctx context.Context, d Dependent) Coverage {
-	if c.has(clusterOf(d.Target, d.In), d.ID) {
+	if c.holds.Has(clusterOf(d.Target, d.In), d.ID) {
 		return Coverage{Claimed: true}
 	}
 	twins := c.static[d.ID]
@@ -162,7 +118,7 @@ func (c Claims) Covers(ctx context.Context, d Dependent) Coverage {
 		switch theirs, err := recordOn(ctx, twin); {
 		case err != nil:
 			coverage.Unknown = fmt.Errorf("read it at its new address: %w", err)
-		case theirs != nil && theirs.Owner == ours.Owner && theirs.Since.Equal(ours.Since):
+		case installation.IsSameHold(ours, theirs):
 			return Coverage{Claimed: true, Hold: ours}
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
 	"github.com/blackwatch-dev/blackwatch/restarter"
@@ -20,7 +22,7 @@ import (
 // A Dependent is a config entry joined to its subject. Exactly one of Holdable and Restartable is set.
 type Dependent struct {
 	config.Dependent
-	ID     ID
+	ID     installation.SubjectID
 	Target *targets.Target
 	// Conn is nil and OnHost is set for a subject that lives on this machine.
 	Conn   *kube.Connection
@@ -62,7 +64,7 @@ func Dependents(t *targets.Target, h *host.Host) []Dependent {
 			d.Conn = targets.WatchScope(d.Conn, t.Template.Dependents[i].Workload.Name, spec.Workload.Name)
 			d.Holdable = scaler.Workload(d.Conn, *spec.Workload)
 		}
-		if lease := LeaderLease(spec, t.Spec); lease != nil && d.Holdable != nil {
+		if lease := policy.LeaderLease(spec, t.Spec); lease != nil && d.Holdable != nil {
 			d.Holdable = &leaseChecked{Subject: d.Holdable, conn: t.Internal, lease: *lease, onHost: spec.OnHost()}
 			d.Controller = lease.Name
 		}

@@ -16,8 +16,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
-	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/targets"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
@@ -62,7 +60,7 @@ func NewOrphanSearch(cfg *config.Config, management *kube.Connection) *OrphanSea
 // A site is a cluster to search.
 type site struct {
 	conn  *kube.Connection
-	place cluster
+	place installation.Alias
 	// tenant is set for a discovered target's own cluster, of which there may be a thousand.
 	tenant bool
 	// named are the kinds that the config holds there.
@@ -95,7 +93,7 @@ func (s *OrphanSearch) Run(ctx context.Context, claims Claims, everyKind bool) (
 func (c Claims) OrphansOnHost(ctx context.Context) (orphans []Record, err error) {
 	held, err := c.host.Held()
 	for _, subject := range held {
-		if !c.has([]cluster{{}}, hostID(subject)) {
+		if !c.holds.Has([]installation.Alias{{}}, hostID(subject)) {
 			hold, _ := recordOn(ctx, subject) // one that cannot be read may be held too
 			orphans = append(orphans, Record{Subject: subject, Facts: scaler.Facts{Marked: true, Down: true, Hold: hold}})
 		}
@@ -106,7 +104,7 @@ func (c Claims) OrphansOnHost(ctx context.Context) (orphans []Record, err error)
 // sites returns each cluster once, whichever entries lead to it.
 func (s *OrphanSearch) sites(claims Claims) (sites []*site) {
 	byAddress, history := map[string]*site{}, map[string]*searchHistory{}
-	siteOf := func(conn *kube.Connection, place cluster, tenant bool) *site {
+	siteOf := func(conn *kube.Connection, place installation.Alias, tenant bool) *site {
 		address := conn.Address()
 		if byAddress[address] == nil {
 			if history[address] = s.history[address]; history[address] == nil {
@@ -118,17 +116,17 @@ func (s *OrphanSearch) sites(claims Claims) (sites []*site) {
 		return byAddress[address]
 	}
 	if s.management != nil {
-		siteOf(s.management, cluster{management: true}, false)
+		siteOf(s.management, installation.Alias{Management: true}, false)
 	}
 	for _, t := range claims.Targets {
 		if t.Spec.Discover == nil && t.Internal != nil {
-			siteOf(t.Internal, cluster{target: t.Name}, false)
+			siteOf(t.Internal, installation.Alias{Target: t.Name}, false)
 		}
 	}
 	for _, t := range claims.Targets {
 		for _, d := range t.Spec.Dependents {
-			if d.ScaleDown != nil && d.In != "" && isSearchable(t, d.In) {
-				at, objects := siteOf(t.Cluster(d.In), cluster{target: t.Name}, true), Dependent{Dependent: d}.Objects()
+			if policy.IsSearchedForOrphans(d, t.Lifecycle()) {
+				at, objects := siteOf(t.Cluster(d.In), installation.Alias{Target: t.Name}, true), Dependent{Dependent: d}.Objects()
 				if named := (namedKind{objects.APIVersion, objects.Kind, d.Workload != nil}); !slices.Contains(at.named, named) {
 					at.named = append(at.named, named)
 				}
@@ -137,11 +135,6 @@ func (s *OrphanSearch) sites(claims Claims) (sites []*site) {
 	}
 	s.history = history
 	return sites
-}
-
-// isSearchable leaves out the cluster of a shoot that sleeps.
-func isSearchable(t *targets.Target, in config.Place) bool {
-	return in == config.InManagement || t.Lifecycle().Phase == policy.Active
 }
 
 func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims, everyKind bool) (orphans Orphans, _ error) {
@@ -163,11 +156,14 @@ func (s *OrphanSearch) search(ctx context.Context, at *site, claims Claims, ever
 		}
 	}
 
+	cluster := []installation.Alias{at.place, {Address: at.conn.Address()}}
 	found := search{
 		conn: at.conn, priority: queue.Polling, kinds: kinds, parallelLists: orphanLists, timeForLists: orphanListTime,
-		seed:   at.place.management && discoversShoots(s.config),
-		where:  func(ctx context.Context, k kind) []string { return access.namespaces(ctx, k, namespaces) },
-		wanted: func(c carrier, found scaler.Found) bool { return s.isOrphan(at, claims, c, found) },
+		seed:  at.place.Management && discoversShoots(s.config),
+		where: func(ctx context.Context, k kind) []string { return access.namespaces(ctx, k, namespaces) },
+		wanted: func(c carrier, found scaler.Found) bool {
+			return claims.holds.IsOrphan(s.config, cluster, c.describe(found))
+		},
 	}.run(ctx)
 	if ctx.Err() != nil {
 		return Orphans{}, ctx.Err()
@@ -205,21 +201,6 @@ func (s *OrphanSearch) likelyKinds(ctx context.Context, at *site) (kinds []kind,
 		}
 	}
 	return kinds, err
-}
-
-func (s *OrphanSearch) isOrphan(at *site, claims Claims, c carrier, found scaler.Found) bool {
-	aliases := []cluster{at.place, {address: at.conn.Address()}}
-	if found.Says == nil {
-		// After a `kubectl rollout undo` only our label is left, which does not say whose it is.
-		_, labelled := c.records[marks.HeldReplicas]
-		isWorkload := found.Annotation == "" && found.Field == ""
-		return isWorkload && labelled && installation.NamesNamespace(s.config, c.namespace) && !claims.hasFound(aliases, c, found)
-	}
-	// The target that made the hold may reach this same cluster by another address.
-	aliases = append(aliases, cluster{target: found.Says.Target})
-	// The dependent that claims an unsealed record will never put it back.
-	covered := claims.hasFound(aliases, c, found) && !found.LacksSeal(c.labels, c.records)
-	return installation.Owns(s.config, *found.Says, c.namespace) && !covered
 }
 
 func discoversShoots(cfg *config.Config) bool {

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -26,7 +26,7 @@ func (t *table) peers() {
 		t.add(Optional, "create", Need{Resource: kube.Events, Namespace: metav1.NamespaceDefault})
 	}
 	for _, d := range t.spec.Dependents {
-		if lease := inventory.LeaderLease(d, t.spec); lease != nil && d.OnHost() {
+		if lease := policy.LeaderLease(d, t.spec); lease != nil && d.OnHost() {
 			t.add(Optional, "get", Need{Resource: kube.Leases, Namespace: lease.Namespace, Name: lease.Name})
 		}
 	}

@@ -1,4 +1,5 @@
-// Package installation says which holds are those of one config's instances, where several installations share a cluster.
+// Package installation says which holds are those of one config's instances, where several installations share a cluster,
+// and which of those the config still claims.
 package installation
 
 import (

@@ -62,6 +62,12 @@ func Sweep(item Item) (Disposal, string) {
 	return Undo, ""
 }
 
+// IsSearchedForOrphans reports whether a dependent is a reason to search its cluster. That of a shoot that sleeps is left alone.
+func IsSearchedForOrphans(d config.Dependent, life Lifecycle) bool {
+	heldInACluster := d.ScaleDown != nil && d.In != ""
+	return heldInACluster && (d.In == config.InManagement || life.Phase == Active)
+}
+
 // RecordedEnd returns when a hold ends if no config says otherwise, or zero if it has no limit.
 // Releases that recorded no end recorded no holders either. Their holds have the default limit, but for the prober's.
 func RecordedEnd(hold model.Hold) time.Time {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
@@ -24,6 +25,28 @@ func TestRecordedEnd(t *testing.T) {
 		tc.hold.Since = since
 		if got := RecordedEnd(tc.hold); !got.Equal(tc.want) {
 			t.Errorf("%s: %s, want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestWhereOrphansAreSearchedFor(t *testing.T) {
+	held := func(in config.Place) config.Dependent {
+		return config.Dependent{In: in, ScaleDown: &config.ScaleDown{}}
+	}
+	for name, test := range map[string]struct {
+		dependent config.Dependent
+		phase     Phase
+		want      bool
+	}{
+		"an active target":       {held(config.InTarget), Active, true},
+		"a shoot that sleeps":    {held(config.InTarget), Stopped, false},
+		"or is waking up":        {held(config.InTarget), Waiting, false},
+		"its seed":               {held(config.InManagement), Stopped, true},
+		"the host":               {held(""), Active, false},
+		"what is only restarted": {config.Dependent{In: config.InTarget}, Active, false},
+	} {
+		if got := IsSearchedForOrphans(test.dependent, Lifecycle{Phase: test.phase}); got != test.want {
+			t.Errorf("%s: %t, want %t", name, got, test.want)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/act/host"
 	"github.com/blackwatch-dev/blackwatch/internal/act/inventory"
 	"github.com/blackwatch-dev/blackwatch/internal/act/preflight"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/installation"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
@@ -68,7 +69,7 @@ func Of(ctx context.Context, t *targets.Target, h *host.Host, verdicts []verdict
 	}
 
 	// Holds come first, since one bars the restart of its subject.
-	held := map[inventory.ID]bool{}
+	held := map[installation.SubjectID]bool{}
 	for _, d := range dependents {
 		if d.Holdable == nil {
 			continue
