@@ -19,9 +19,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
 
-// requestLife is for how long a peer may take up a release that keeps no hold off.
-const requestLife = time.Minute
-
 // otherHosts has the daemons of a target's other hosts release their units and static pods. It fails for one that may
 // still hold something, and only names a host where no hold is known of.
 func (r *release) otherHosts(ctx context.Context, t *targets.Target, election string, involved bool) {
@@ -43,7 +40,7 @@ func (r *release) otherHosts(ctx context.Context, t *targets.Target, election st
 	holds := func(p model.Peer) bool { return len(p.Status.Held) > 0 }
 	request := model.ReleaseRequest{
 		Dependent: r.Dependent, Override: r.override, EvenIfIdle: involved || slices.ContainsFunc(others, holds),
-		Expires: time.Now().Add(max(r.For, requestLife)).UTC(),
+		Expires: peers.RequestExpiry(r.For, time.Now()),
 	}
 	loop.Each(others, parallelReleases, func(_ int, p model.Peer) {
 		err := hosts.AskToRelease(ctx, p, request)

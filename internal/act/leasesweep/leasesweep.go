@@ -1,7 +1,6 @@
 // Package leasesweep deletes the Leases that the leaseRenewal probes of departed instances left behind.
 //
-// It is apart from the probe, which never sends DELETE. A Lease goes only if it is an hour old by its own timestamp,
-// and has stayed unchanged for its whole duration by our clock while our own Lease could be renewed.
+// It is apart from the probe, which never sends DELETE. [peers.Departures] says which Leases go.
 package leasesweep
 
 import (
@@ -16,14 +15,15 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/peers"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
 const (
 	prefix = "blackwatch-"
-	// minAge spares an instance that is only cut off for a while. It is also the pause between idle sweeps.
-	minAge         = time.Hour
+	// idlePause is between sweeps that have no Lease to watch.
+	idlePause      = peers.DepartedAfter
 	requestTimeout = 30 * time.Second
 )
 
@@ -48,19 +48,14 @@ func LeaseDuration(spec config.Probe, now time.Time) time.Duration {
 type Sweeper struct {
 	conn           *kube.Connection
 	namespace, own string
-	duration       time.Duration
 	log            logrus.FieldLogger
-
-	ownVersion string
-	// unchanged says since when each old Lease has been seen at that version.
-	unchanged map[version]time.Time
+	rules          peers.Departures
 }
-
-type version struct{ name, resourceVersion string }
 
 // New returns a Sweeper for an instance's leaseRenewal probe.
 func New(conn *kube.Connection, spec config.Probe, instance string, log logrus.FieldLogger) *Sweeper {
-	return &Sweeper{conn: conn, namespace: spec.LeaseRenewal.Namespace, own: LeaseName(instance), duration: LeaseDuration(spec, time.Now()), log: log}
+	rules := peers.Departures{Duration: LeaseDuration(spec, time.Now())}
+	return &Sweeper{conn: conn, namespace: spec.LeaseRenewal.Namespace, own: LeaseName(instance), log: log, rules: rules}
 }
 
 // Sweep looks once, and returns when to look again. Without list and delete on Leases it does nothing.
@@ -69,57 +64,47 @@ func (s *Sweeper) Sweep(ctx context.Context) time.Duration {
 	defer cancel()
 	for _, verb := range []string{"delete", "list"} {
 		if allowed, _ := s.conn.Allowed(ctx, kube.Access{Verb: verb, Resource: kube.Leases, Namespace: s.namespace}); !allowed {
-			return minAge
+			return idlePause
 		}
 	}
-	var (
-		old      []*coordinationv1.Lease
-		renewing bool
-	)
+	ownVersion, others, err := s.list(ctx)
+	if err != nil {
+		s.rules.LostSight()
+		return idlePause
+	}
+	departed, watching := s.rules.Observe(ownVersion, others, time.Now())
+	for _, lease := range departed {
+		if !s.delete(ctx, lease) {
+			return idlePause
+		}
+	}
+	if !watching {
+		return idlePause
+	}
+	return s.rules.Duration
+}
+
+func (s *Sweeper) list(ctx context.Context) (ownVersion string, others []peers.ProbeLease, _ error) {
 	query := kube.Query{Resource: kube.Leases, Namespace: s.namespace, Labels: "app.kubernetes.io/name=blackwatch"}
 	_, err := kube.ListBuiltIn(ctx, s.conn, query, func(lease *coordinationv1.Lease) {
-		if lease.Name == s.own {
-			renewing, s.ownVersion = s.ownVersion != "" && s.ownVersion != lease.ResourceVersion, lease.ResourceVersion
-		} else if isOldProbeLease(lease) {
-			old = append(old, lease)
+		switch {
+		case lease.Name == s.own:
+			ownVersion = lease.ResourceVersion
+		case IsProbeLease(lease):
+			others = append(others, peers.ProbeLease{
+				LeaseVersion: peers.LeaseVersion{Name: lease.Name, ResourceVersion: lease.ResourceVersion},
+				Written:      ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime(lease.CreationTimestamp)).Time,
+				Duration:     time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+			})
 		}
 	})
-	before := s.unchanged
-	s.unchanged = map[version]time.Time{}
-	if err != nil || len(old) == 0 {
-		return minAge
-	}
-	if !renewing {
-		// What keeps us from renewing may keep the others too.
-		return s.duration
-	}
-	for _, lease := range old {
-		v := version{lease.Name, lease.ResourceVersion}
-		since, seen := before[v]
-		if !seen {
-			since = time.Now()
-		}
-		s.unchanged[v] = since
-		stated := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-		if time.Since(since) >= max(stated, s.duration) && !s.delete(ctx, v) {
-			return minAge
-		}
-	}
-	return s.duration
+	return ownVersion, others, err
 }
 
-func isOldProbeLease(lease *coordinationv1.Lease) bool {
-	written := lease.CreationTimestamp.Time
-	if lease.Spec.RenewTime != nil {
-		written = lease.Spec.RenewTime.Time
-	}
-	return IsProbeLease(lease) && time.Since(written) > minAge
-}
-
-func (s *Sweeper) delete(ctx context.Context, v version) (deleted bool) {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &v.resourceVersion}}
-	_, err := kube.Write(ctx, s.conn, kube.Request{Method: http.MethodDelete, Path: kube.Leases.Path(s.namespace, v.name)}, options)
-	log := s.log.WithField("lease", s.namespace+"/"+v.name)
+func (s *Sweeper) delete(ctx context.Context, v peers.LeaseVersion) (deleted bool) {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &v.ResourceVersion}}
+	_, err := kube.Write(ctx, s.conn, kube.Request{Method: http.MethodDelete, Path: kube.Leases.Path(s.namespace, v.Name)}, options)
+	log := s.log.WithField("lease", s.namespace+"/"+v.Name)
 	if err != nil {
 		log.Debug("did not delete the Lease of a departed instance: " + kube.Describe(err))
 		return false

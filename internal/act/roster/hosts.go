@@ -1,7 +1,6 @@
 package roster
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -28,13 +27,12 @@ type hostWatch struct {
 	hosts    []model.ControlPlaneHost
 	listed   bool
 	listedAt time.Time
-	// suspects has since when each host has looked down, at every look.
-	suspects map[string]time.Time
+	suspects peers.Suspects
 }
 
 func (w *hostWatch) look(ctx context.Context, instances []peers.Instance) error {
 	before := w.suspects
-	w.suspects = map[string]time.Time{}
+	w.suspects = nil // a look that fails confirms nothing
 	// One that has just been deleted from the cluster is not down.
 	relist := time.Since(w.listedAt) >= w.relistAfter || len(before) > 0
 	if relist {
@@ -49,17 +47,7 @@ func (w *hostWatch) look(ctx context.Context, instances []peers.Instance) error 
 	if err != nil {
 		return err
 	}
-	for i, host := range w.hosts {
-		heard, silent := lastHeard[host.Name]
-		if !silent {
-			w.hosts[i].DownSince = time.Time{}
-			continue
-		}
-		w.suspects[host.Name] = cmp.Or(before[host.Name], time.Now())
-		if time.Since(w.suspects[host.Name]) >= w.confirmAfter {
-			w.hosts[i].DownSince = cmp.Or(host.DownSince, heard)
-		}
-	}
+	w.suspects = before.Confirm(w.hosts, lastHeard, w.confirmAfter, time.Now())
 	return nil
 }
 

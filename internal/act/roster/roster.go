@@ -238,7 +238,7 @@ func (r *Roster) status() model.PeerStatus {
 
 // update stores our status and takes off a request that has been met. It reports whether the Lease has changed since it was read.
 func (r *Roster) update(ctx context.Context, own lease) (changed bool, _ error) {
-	if request, asked := own.requests()[r.target]; asked && r.release(ctx, request) {
+	if request, asked := own.requests()[r.target]; asked && peers.MayCarryOut(request, time.Now()) && r.release(ctx, request) {
 		changed = own.setRequest(r.target, nil)
 	}
 	// Our Lease is renewed for all targets, so the status of one that has left the config would be believed for good.
@@ -256,12 +256,8 @@ func (r *Roster) update(ctx context.Context, own lease) (changed bool, _ error) 
 	return true, nil
 }
 
-// release reports whether the request has been met. One that has expired is left where it is: our clock may be ahead,
-// and whoever waits for it to go would take that for a release.
+// release reports whether the request has been met.
 func (r *Roster) release(ctx context.Context, request model.ReleaseRequest) bool {
-	if time.Now().After(request.Expires) {
-		return false
-	}
 	err := r.Release(ctx, request)
 	if err != nil && r.failures.News("release", err.Error()) {
 		r.Log.WithError(err).Error("cannot carry out a `release` that was run on another host")

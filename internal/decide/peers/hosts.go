@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/internal/model"
@@ -37,4 +38,25 @@ func APIServerGone(host model.ControlPlaneHost, hosts int, apiservers []Heartbea
 		renewing[h.Host] = true
 	}
 	return len(renewing) > 0 && len(renewing) < hosts
+}
+
+// Suspects has since when each host has looked down, at every look.
+type Suspects map[string]time.Time
+
+// Confirm takes a look that found when each of the silent hosts was last heard from. It gives a DownSince to those that
+// have looked down for long enough, takes it from those that are back, and returns the suspects for the next look.
+func (s Suspects) Confirm(hosts []model.ControlPlaneHost, lastHeard map[string]time.Time, after time.Duration, now time.Time) Suspects {
+	next := Suspects{}
+	for i, host := range hosts {
+		heard, silent := lastHeard[host.Name]
+		if !silent {
+			hosts[i].DownSince = time.Time{}
+			continue
+		}
+		next[host.Name] = cmp.Or(s[host.Name], now)
+		if now.Sub(next[host.Name]) >= after {
+			hosts[i].DownSince = cmp.Or(host.DownSince, heard)
+		}
+	}
+	return next
 }

@@ -1,5 +1,5 @@
 // Package peers makes one installation of several instances: it says who is there, which control-plane hosts are down,
-// and whose turn it is to page.
+// whose turn it is to page, for how long one may ask another for a release, and whose Lease may be deleted.
 package peers
 
 import (

@@ -128,3 +128,28 @@ func TestASecondCopyIsBetterThanNone(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostIsDownOnceItHasLookedSoAtEveryLook(t *testing.T) {
+	began := time.Unix(1e9, 0)
+	hosts, silent := []model.ControlPlaneHost{{Name: "a"}}, map[string]time.Time{"a": began.Add(-time.Minute)}
+	var suspects Suspects
+	for i, look := range []struct {
+		lastHeard map[string]time.Time
+		down      bool
+	}{{silent, false}, {silent, false}, {nil, false}, {silent, false}, {silent, false}, {silent, true}, {nil, false}} {
+		suspects = suspects.Confirm(hosts, look.lastHeard, DownAfter, began.Add(time.Duration(i)*DownAfter/2))
+		if got := !hosts[0].DownSince.IsZero(); got != look.down {
+			t.Errorf("look %d: down since %s, want it down: %t", i, hosts[0].DownSince, look.down)
+		}
+	}
+}
+
+func TestForHowLongAReleaseMayBeCarriedOut(t *testing.T) {
+	asked := time.Unix(1e9, 0)
+	for keepOff, life := range map[time.Duration]time.Duration{0: time.Minute, time.Second: time.Minute, time.Hour: time.Hour} {
+		request := model.ReleaseRequest{Expires: RequestExpiry(keepOff, asked)}
+		if !MayCarryOut(request, asked.Add(life)) || MayCarryOut(request, asked.Add(life+time.Second)) {
+			t.Errorf("a release for %s does not last exactly %s", keepOff, life)
+		}
+	}
+}
