@@ -34,16 +34,13 @@ func ReleaseOverdue(ctx context.Context, h *host.Host, now time.Time, tell func(
 	records, err := HostHolds(ctx, h)
 	errs := []error{err}
 	for _, record := range records {
-		switch {
-		case record.Unread != nil:
+		if record.Unread != nil {
 			errs = append(errs, errors.New(record.String()))
-		case !record.Facts.PastRecordedEnd(now):
-		case record.Facts.RecordLost:
-			tell(fmt.Sprintf("%s: left alone, since its maxHold is lost with its record", record.Subject))
-		case h.HasDaemon():
-			// Its config may give the hold another limit than the record has.
-			tell(fmt.Sprintf("%s: left to the daemon that is running", record.Subject))
-		default:
+		} else if record.Facts.PastRecordedEnd(now) {
+			if refusal := record.Facts.UnattendedRefusal(h.HasDaemon()); refusal != "" {
+				tell(fmt.Sprintf("%s: %s", record.Subject, refusal))
+				continue
+			}
 			wasHeld, err := endAtLimit(ctx, record, now)
 			if errs = append(errs, err); wasHeld && err == nil {
 				tell(fmt.Sprintf("%s: released, since it has been held for its maxHold", record.Subject))

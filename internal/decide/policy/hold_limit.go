@@ -29,6 +29,17 @@ func (o Object) PastRecordedEnd(now time.Time) bool {
 	return o.Marked && o.Hold != nil && Reached(RecordedEnd(*o.Hold), now)
 }
 
+// UnattendedRefusal says why `release --overdue` leaves such a hold alone. It is empty if the hold is to end.
+func (o Object) UnattendedRefusal(daemonRuns bool) string {
+	switch {
+	case o.RecordLost:
+		return "left alone, since its maxHold is lost with its record"
+	case daemonRuns: // its config may give the hold another limit than the record has
+		return "left to the daemon that is running"
+	}
+	return ""
+}
+
 // OverrideAtLimit returns what the end of such a hold leaves: the override of maxHold, or that of a `release` which was cut short.
 func (o Object) OverrideAtLimit(now time.Time) *model.Override {
 	if o.Override.Binds(now) {
