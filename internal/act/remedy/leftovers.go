@@ -90,7 +90,7 @@ func removeLeftoverMarks(ctx context.Context, l *leftovers, claimed config.Targe
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNotSearched, err)
 	}
-	if !slices.ContainsFunc(objects, func(o object) bool { return o.owner == l.opts.Instance }) {
+	if !slices.ContainsFunc(objects, func(o object) bool { return o.Owner == l.opts.Instance }) {
 		return nil
 	}
 	return newZombies(l.opts).unmarkOutside(ctx, claimed.Zombies, l.listMarkable)

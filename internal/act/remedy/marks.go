@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
@@ -18,7 +19,6 @@ import (
 const (
 	markType    = "ZombieMode"
 	markReason  = "ControllerSilent"
-	causePrefix = " Likely cause: "
 	ownerPrefix = " Marked by Blackwatch instance "
 
 	// keepOffType takes a mark's place after `release`.
@@ -49,33 +49,27 @@ type condition struct {
 	Directive          string      `json:"$patch,omitempty"`
 }
 
-func newMark(text, owner string, now time.Time) condition {
-	return condition{
-		Type: markType, Status: "True", Reason: markReason,
-		Message: text + ownerPrefix + owner, LastTransitionTime: metav1.NewTime(now),
+// conditionsOf returns the conditions to patch for a step.
+func conditionsOf(step policy.MarkStep, instance string, now time.Time) (conditions []condition) {
+	add := func(edit policy.Edit, conditionType, reason, message string) {
+		switch edit {
+		case policy.Write:
+			conditions = append(conditions, condition{Type: conditionType, Status: "True", Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)})
+		case policy.Remove:
+			conditions = append(conditions, condition{Type: conditionType, Directive: "delete"})
+		case policy.NoEdit:
+		}
 	}
-}
-
-func newKeepOff(until, now time.Time) condition {
-	return condition{
-		Type: keepOffType, Status: "True", Reason: "Released",
-		Message: keepOffPrefix + rfc3339(until), LastTransitionTime: metav1.NewTime(now),
-	}
-}
-
-func without(conditionType string) condition {
-	return condition{Type: conditionType, Directive: "delete"}
+	add(step.Mark, markType, markReason, step.Message+ownerPrefix+instance)
+	add(step.KeepOff, keepOffType, "Released", keepOffPrefix+rfc3339(step.OffUntil))
+	return conditions
 }
 
 // object is what we need to know of something that can be marked.
 type object struct {
 	resource                 kube.Resource
 	namespace, name, version string
-
-	marked   bool
-	owner    string // empty if the mark is not Blackwatch's
-	hasCause bool
-	offUntil time.Time
+	policy.Markable
 }
 
 func (o object) String() string { return fmt.Sprintf("%s %s/%s", o.resource.Name, o.namespace, o.name) }
@@ -84,15 +78,15 @@ func (o *object) read(conditions []condition) {
 	for _, c := range conditions {
 		switch c.Type {
 		case markType:
-			o.marked, o.hasCause = true, strings.Contains(c.Message, causePrefix)
+			o.Marked, o.HasCause = true, strings.Contains(c.Message, policy.MarkCausePrefix)
 			// The last one, since the cause quotes the cluster.
 			if i := strings.LastIndex(c.Message, ownerPrefix); i >= 0 {
-				o.owner = c.Message[i+len(ownerPrefix):]
+				o.Owner = c.Message[i+len(ownerPrefix):]
 			}
 		case keepOffType:
 			var err error
-			if o.offUntil, err = time.Parse(time.RFC3339, strings.TrimPrefix(c.Message, keepOffPrefix)); err != nil {
-				o.offUntil = time.Unix(0, 0) // an unreadable record counts as lapsed
+			if o.OffUntil, err = time.Parse(time.RFC3339, strings.TrimPrefix(c.Message, keepOffPrefix)); err != nil {
+				o.OffUntil = time.Unix(0, 0) // an unreadable record counts as lapsed
 			}
 		}
 	}

@@ -68,7 +68,7 @@ func previewZombies(ctx context.Context, opts Options, verdicts []verdict.Verdic
 		return []string{"cannot tell: " + err.Error()}
 	}
 	standing := "nothing is marked"
-	if marked := len(slices.DeleteFunc(objects, func(o object) bool { return o.owner == "" })); marked > 0 {
+	if marked := len(slices.DeleteFunc(objects, func(o object) bool { return o.Owner == "" })); marked > 0 {
 		standing = "marks stand on " + evidence.Count(marked, "object")
 	}
 

@@ -58,9 +58,9 @@ func searchMarks(ctx context.Context, cluster *kube.Connection, search Search) (
 	for _, o := range objects {
 		var what string
 		switch {
-		case o.owner != "":
-			what = "zombie marks by instance " + o.owner
-		case !o.offUntil.IsZero() && search.NotInForce:
+		case o.Owner != "":
+			what = "zombie marks by instance " + o.Owner
+		case !o.OffUntil.IsZero() && search.NotInForce:
 			what = "records that keep zombie marks off"
 		default:
 			continue

@@ -29,17 +29,13 @@ const (
 	marksPerSecond = 10
 	// marksPerPass makes a long job list again now and then, and so notice `release` and other instances.
 	marksPerPass = 500
-	// blackRounds is how many probe intervals pass between looks for new objects to mark.
-	blackRounds = 6
-	// quietSweep is how often a healthy cluster is searched for marks that another instance left.
-	quietSweep = 30 * time.Minute
 )
 
 // zombies keeps the ZombieMode conditions in line with the probes.
 type zombies struct {
 	Options
 	interval time.Duration
-	actor    *loop.Actor[zombieView]
+	actor    *loop.Actor[policy.MarkSituation]
 	intent   latestIntent
 	journal  *journal
 	limiter  flowcontrol.RateLimiter
@@ -48,7 +44,7 @@ type zombies struct {
 
 func newZombies(opts Options) *zombies {
 	z := &zombies{
-		Options: opts, interval: intervalOf(opts.Spec), journal: &journal{notify: opts.Notify}, actor: loop.NewActor[zombieView](),
+		Options: opts, interval: intervalOf(opts.Spec), journal: &journal{notify: opts.Notify}, actor: loop.NewActor[policy.MarkSituation](),
 		limiter: flowcontrol.NewTokenBucketRateLimiter(marksPerSecond, marksPerSecond),
 	}
 	z.status.Store(&model.Zombies{})
@@ -79,19 +75,19 @@ func intervalOf(spec config.Target) time.Duration {
 
 func (z *zombies) observe(verdicts []verdict.Verdict, intent model.Intent) {
 	now := time.Now()
-	replace(z.actor, func(v zombieView) zombieView { return v.next(z.Spec, verdicts, intent.AnyBar(), now) })
+	replace(z.actor, func(s policy.MarkSituation) policy.MarkSituation {
+		return s.Next(z.Spec, verdicts, intent.AnyBar(), now)
+	})
 	z.intent.set(intent)
 }
 
-func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Duration, error) {
-	if view.state == probe.Unknown {
-		if view.wasBlack && z.status.Load().Marked == 0 {
-			// A restart of the controller can withdraw the verdict before the first mark is made.
-			z.journal.record(zombiesName, "mark", model.Withheld, "no new marks: what they depend on was Black, and is Unknown now")
-		}
-		if left := policy.BlindMarkLife - time.Since(cmp.Or(view.since, time.Now())); left > 0 {
-			return left, nil
-		}
+func (z *zombies) step(ctx, current context.Context, view policy.MarkSituation) (time.Duration, error) {
+	if view.State == probe.Unknown && view.WasBlack && z.status.Load().Marked == 0 {
+		// A restart of the controller can withdraw the verdict before the first mark is made.
+		z.journal.record(zombiesName, "mark", model.Withheld, "no new marks: what they depend on was Black, and is Unknown now")
+	}
+	if left := view.BlindFor(time.Now()); left > 0 {
+		return left, nil
 	}
 	objects, listErr := z.listScope(current)
 	if current.Err() != nil {
@@ -100,12 +96,12 @@ func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Dura
 	now := time.Now()
 	var offUntil time.Time
 	for _, o := range objects {
-		if o.offUntil.After(now) && o.offUntil.After(offUntil) {
-			offUntil = o.offUntil
+		if o.OffUntil.After(now) && o.OffUntil.After(offUntil) {
+			offUntil = o.OffUntil
 		}
 	}
-	done := z.write(ctx, current, objects, func(o object) []condition {
-		return view.edit(o, z.Instance, !offUntil.IsZero(), now)
+	done := z.write(ctx, current, objects, func(o object) policy.MarkStep {
+		return view.Step(o.Markable, z.Instance, !offUntil.IsZero(), now)
 	})
 	done.err = cmp.Or(listErr, done.err)
 	if ctx.Err() != nil {
@@ -113,21 +109,8 @@ func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Dura
 	}
 	z.tell(view, offUntil, done)
 
-	wait := quietSweep
-	switch patience := time.Until(view.since.Add(policy.ForeignPatience)); {
-	case done.again:
-		wait = time.Second
-	case view.state == probe.Unknown && done.err == nil:
-		// Another instance may see Black and mark again. It is not fought more often than this.
-		wait = policy.BlindMarkLife
-	case view.state == probe.Up && done.err != nil && done.standing > 0:
-		wait = z.interval
-	// A mark that an earlier process sent may land just after our first list.
-	case view.state == probe.Black, done.err != nil, now.Sub(view.since) < blackRounds*z.interval:
-		wait = blackRounds * z.interval
-	case now.Sub(view.since) < policy.ForeignPatience:
-		wait = patience
-	}
+	last := policy.MarkPass{Began: now, Unfinished: done.again, Failed: done.err != nil, MarksRemain: done.standing > 0}
+	wait := view.NextPass(last, z.interval, time.Now())
 	if !offUntil.IsZero() {
 		wait = min(wait, time.Until(offUntil))
 	}
@@ -135,22 +118,22 @@ func (z *zombies) step(ctx, current context.Context, view zombieView) (time.Dura
 }
 
 // tell reports a step, in the journal and in the status.
-func (z *zombies) tell(view zombieView, offUntil time.Time, done pass) {
+func (z *zombies) tell(view policy.MarkSituation, offUntil time.Time, done pass) {
 	action, message := "unmark", ""
-	if view.state == probe.Black {
-		action, message = "mark", view.text()
+	if view.State == probe.Black {
+		action, message = "mark", view.Message()
 	}
 	switch {
-	case view.state == probe.Black && !offUntil.IsZero():
+	case view.State == probe.Black && !offUntil.IsZero():
 		message = keepOffPrefix + rfc3339(offUntil)
 		z.announce(done, message)
 		z.journal.record(zombiesName, action, model.Withheld, message)
-	case view.bar.Applies():
-		message = "no new marks: " + view.bar.Why
+	case view.Bar.Applies():
+		message = "no new marks: " + view.Bar.Why
 		z.journal.record(zombiesName, action, model.Withheld, message)
-	case view.state == probe.Black:
+	case view.State == probe.Black:
 		z.announce(done, message)
-	case view.state == probe.Unknown:
+	case view.State == probe.Unknown:
 		z.announce(done, "what they depend on has been Unknown for an hour")
 	default:
 		z.announce(done, "what they depend on works again")
@@ -193,31 +176,31 @@ type pass struct {
 	err   error
 }
 
-func (z *zombies) write(ctx, current context.Context, objects []object, edit func(object) []condition) (done pass) {
+func (z *zombies) write(ctx, current context.Context, objects []object, stepOf func(object) policy.MarkStep) (done pass) {
 	// A webhook or a missing permission refuses a whole kind in a namespace. A few refusals are proof enough.
 	const mostRefusals = 3
-	refusals, writes := map[string]int{}, 0
+	refusals, writes, began := map[string]int{}, 0, time.Now()
 	for _, o := range objects {
-		if o.owner != "" {
+		if o.Owner != "" {
 			done.standing++
 		}
-		edits, group := edit(o), o.resource.Path(o.namespace)
-		if len(edits) == 0 || refusals[group] == mostRefusals {
+		step, group := stepOf(o), o.resource.Path(o.namespace)
+		if step == (policy.MarkStep{}) || refusals[group] == mostRefusals {
 			continue
 		}
 		if z.DryRun {
-			done.count(edits)
+			done.count(step)
 			continue
 		}
 		if writes == marksPerPass || z.awaitTurn(current) != nil {
 			done.again = true
 			continue
 		}
-		switch err := patchConditions(ctx, z.Cluster, o, edits); {
+		switch err := patchConditions(ctx, z.Cluster, o, conditionsOf(step, z.Instance, began)); {
 		case err == nil:
 			writes++
-			done.count(edits)
-			done.standing += standingChange(o, edits)
+			done.count(step)
+			done.standing += standingChange(o, step)
 		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 			done.again = true
 		default:
@@ -234,20 +217,21 @@ func (z *zombies) awaitTurn(current context.Context) error {
 	return loop.ConfirmIntent(current, z.intent.get, z.OnLapse)
 }
 
-func (p *pass) count(edits []condition) {
-	switch {
-	case edits[0] == without(markType):
+func (p *pass) count(step policy.MarkStep) {
+	switch step.Mark {
+	case policy.Remove:
 		p.unmarked++
-	case edits[0].Type == markType:
+	case policy.Write:
 		p.marked++
+	case policy.NoEdit:
 	}
 }
 
-func standingChange(o object, edits []condition) int {
+func standingChange(o object, step policy.MarkStep) int {
 	switch {
-	case edits[0] == without(markType):
+	case step.Mark == policy.Remove:
 		return -1
-	case edits[0].Type == markType && !o.marked:
+	case step.Mark == policy.Write && !o.Marked:
 		return 1
 	}
 	return 0
@@ -257,21 +241,11 @@ func standingChange(o object, edits []condition) int {
 func (z *zombies) undo(ctx context.Context, until time.Time, ahead bool) error {
 	// One record binds the whole scope, so the first object bears it.
 	var bearer string
-	return z.clear(ctx, releasedUntil(until), z.listScope, func(o object) (edits []condition) {
+	return z.clear(ctx, releasedUntil(until), z.listScope, func(o object) policy.MarkStep {
 		if ahead {
 			bearer = cmp.Or(bearer, o.String())
 		}
-		if o.owner != "" {
-			edits = append(edits, without(markType))
-		}
-		switch {
-		case o.offUntil.Equal(until):
-		case until.IsZero():
-			edits = append(edits, without(keepOffType))
-		case o.owner != "" || !o.offUntil.IsZero() || o.String() == bearer:
-			edits = append(edits, newKeepOff(until, time.Now()))
-		}
-		return edits
+		return o.Released(until, o.String() == bearer)
 	})
 }
 
@@ -299,11 +273,11 @@ func covers(spec *config.Zombies, namespace string) bool {
 
 // unmarkOutside removes this instance's marks where claimed does not cover them.
 func (z *zombies) unmarkOutside(ctx context.Context, claimed *config.Zombies, list lister) error {
-	return z.clear(ctx, "the config no longer covers them", list, func(o object) []condition {
-		if o.marked && o.owner == z.Instance && !covers(claimed, o.namespace) {
-			return []condition{without(markType)}
+	return z.clear(ctx, "the config no longer covers them", list, func(o object) policy.MarkStep {
+		if covers(claimed, o.namespace) {
+			return policy.MarkStep{}
 		}
-		return nil
+		return o.Unclaimed(z.Instance)
 	})
 }
 
@@ -315,11 +289,11 @@ func (z *zombies) listScope(ctx context.Context) ([]object, error) {
 }
 
 // clear edits the objects until a fresh list shows nothing left to do.
-func (z *zombies) clear(ctx context.Context, why string, list lister, edit func(object) []condition) error {
+func (z *zombies) clear(ctx context.Context, why string, list lister, stepOf func(object) policy.MarkStep) error {
 	var total pass
 	for fruitless := 0; ; {
 		objects, listErr := list(ctx)
-		done := z.write(ctx, ctx, objects, edit)
+		done := z.write(ctx, ctx, objects, stepOf)
 		total.unmarked += done.unmarked
 		total.err = cmp.Or(ctx.Err(), listErr, done.err)
 		if done.unmarked < marksPerPass {

@@ -218,7 +218,7 @@ func TestReleaseKeepsMarksOffForItsTime(t *testing.T) {
 
 func TestAMarkIsBoundedAndNamesTheCulprit(t *testing.T) {
 	verdicts := controller(probe.Black, refusedRenewal(strings.Repeat("é", 1<<20)))
-	text := zombieView{}.next(zombieSpec, verdicts, model.Bar{}, epoch).text()
+	text := policy.MarkSituation{}.Next(zombieSpec, verdicts, model.Bar{}, epoch).Message()
 	if len(text) > 1000 || !strings.Contains(text, "a.b.c") || !strings.Contains(text, "kube-controller-manager has been silent since 2030-01-01T12:00:00Z") {
 		t.Errorf("mark = %.1000q", text)
 	}
