@@ -96,7 +96,7 @@ func (b *bypass) listed(webhook string) bool { return slices.Contains(b.names(),
 func (b *bypass) observe(verdicts []verdict.Verdict, intent model.Intent) {
 	view := bypassView{entrySeen: slices.ContainsFunc(verdicts, func(v verdict.Verdict) bool { return v.Evidence.BypassSeen })}
 	if len(b.names()) > 0 {
-		verdicts := slices.DeleteFunc(slices.Clone(verdicts), func(v verdict.Verdict) bool { return b.Spec.IsDefaultProbe(v.Name) })
+		verdicts := policy.BypassVerdicts(b.Spec, verdicts)
 		b.verdicts.Store(&verdicts)
 		digest := []string{fmt.Sprint(policy.AllUnknown(verdicts))}
 		for _, name := range b.names() {
@@ -246,7 +246,7 @@ func (b *bypass) situation(at site, r *round) policy.WebhookSituation {
 		s.Listed, s.AnsweringSince = true, answers.AnsweringSince()
 	}
 	if shared := b.namesakes[at.webhook]; shared != nil {
-		shared.narrow(&s, at.configuration)
+		shared.Narrow(&s, at.configuration)
 	}
 	return s
 }

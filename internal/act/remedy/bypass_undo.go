@@ -19,20 +19,9 @@ func (b *bypass) undo(ctx context.Context, until time.Time, evenIfNone bool) err
 	if len(b.names()) == 0 {
 		return nil
 	}
+	release := policy.BypassRelease{Instance: b.Instance, Until: until, EvenIfNone: evenIfNone}
 	return b.clear(ctx, releasedUntil(until), func(webhook string, have policy.Bypass) policy.Bypass {
-		listed := b.listed(webhook)
-		inAnothersCare := !listed && !have.Abandoned(b.Instance, time.Now())
-		nothingToRecord := have == policy.Bypass{} && !evenIfNone
-		switch {
-		case inAnothersCare, nothingToRecord:
-			return have
-		case !listed, until.IsZero():
-			return policy.Bypass{}
-		case have.Ended != "":
-			have.Entry, have.OffUntil = false, until
-			return have
-		}
-		return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: until}}
+		return release.Leaves(have, b.listed(webhook), time.Now())
 	})
 }
 
@@ -46,11 +35,7 @@ func (b *bypass) leave(ctx context.Context, next config.Target) error {
 // forgetEnded removes this instance's bypasses whose time is over, and the records that would bar new ones.
 func (b *bypass) forgetEnded(ctx context.Context) error {
 	return b.clear(ctx, "it was left by an earlier run, and its time is over", func(_ string, have policy.Bypass) policy.Bypass {
-		ended := have.Ended != "" || time.Since(have.Since) >= b.spec.MaxDuration
-		if have.Owner == b.Instance && ended {
-			return policy.Bypass{BypassRecord: policy.BypassRecord{OffUntil: have.OffUntil}}
-		}
-		return have
+		return have.Afresh(b.Instance, b.spec.MaxDuration, time.Now())
 	})
 }
 
@@ -71,10 +56,10 @@ func listsWebhook(spec *config.WebhookBypass, webhook string) bool {
 // removeOutside removes this instance's bypasses of webhooks that claimed does not name.
 func (b *bypass) removeOutside(ctx context.Context, claimed *config.WebhookBypass) error {
 	return b.clear(ctx, "webhookBypass no longer names it", func(webhook string, have policy.Bypass) policy.Bypass {
-		if have.Owner == b.Instance && !listsWebhook(claimed, webhook) {
-			return policy.Bypass{}
+		if listsWebhook(claimed, webhook) {
+			return have
 		}
-		return have
+		return have.Unclaimed(b.Instance)
 	})
 }
 

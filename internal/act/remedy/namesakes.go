@@ -3,7 +3,6 @@ package remedy
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,21 +13,10 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
-// namesakes are the webhooks of one name in several configurations, while a probe blames that name.
-// A verdict does not say which of them is meant, so dry runs of our own have to.
+// namesakes makes the dry runs that tell webhooks of one name apart.
 type namesakes struct {
-	name           string
-	configurations []string
-	surveyor       *admission.Surveyor
-	answersNeeded  int
-
-	// surveyed is zero until the first survey has ended.
-	surveyed time.Time
-	// dead and answers go by configuration.
-	dead    []string
-	answers map[string]*policy.AnswerStreak
-	// obstacle is what kept the survey from seeing, if anything did.
-	obstacle string
+	policy.Namesakes
+	surveyor *admission.Surveyor
 }
 
 // findNamesakes keeps what is known of a name for as long as it is blamed and shared by the same configurations.
@@ -43,10 +31,10 @@ func (b *bypass) findNamesakes(configurations []*configuration, verdicts []verdi
 		switch known := b.namesakes[name]; {
 		case len(sharing) < 2 || policy.WitnessOf(verdicts, name) == "":
 			delete(b.namesakes, name)
-		case known == nil || !slices.Equal(known.configurations, sharing):
+		case known == nil || !slices.Equal(known.Configurations, sharing):
 			b.namesakes[name] = &namesakes{
-				name: name, configurations: sharing, answersNeeded: b.Spec.SuccessThreshold, answers: map[string]*policy.AnswerStreak{},
-				surveyor: admission.NewSurveyor(b.Cluster, []string{name}, cmp.Or(b.Spec.Timeout, config.DefaultTimeout)),
+				Namesakes: policy.Namesakes{Configurations: sharing, AnswersNeeded: b.Spec.SuccessThreshold},
+				surveyor:  admission.NewSurveyor(b.Cluster, []string{name}, cmp.Or(b.Spec.Timeout, config.DefaultTimeout)),
 			}
 		}
 	}
@@ -58,26 +46,20 @@ func (n *namesakes) survey(ctx context.Context) (news bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	var dead, alive []string
+	var seen []policy.Namesake
 	for _, f := range findings {
-		switch {
-		case f.Health == admission.Alive:
-			alive = append(alive, f.Hook.Owner())
-		case surelyBlocks(f), f.Hook.Bypassed && slices.Contains(n.dead, f.Hook.Owner()):
-			dead = append(dead, f.Hook.Owner())
-		}
+		seen = append(seen, policy.Namesake{
+			Configuration: f.Hook.Owner(), FailOpen: f.Hook.FailOpen, Bypassed: f.Hook.Bypassed,
+			Alive: f.Health == admission.Alive, Broken: f.Health == admission.Broken,
+			Hangs: f.Fault == admission.Hanging, Unsure: f.Unsure, Idle: f.Idle,
+		})
 		failed = cmp.Or(failed, f.Obstacle)
 	}
-	news = n.surveyed.IsZero() || !slices.Equal(dead, n.dead)
-	n.surveyed, n.dead, n.obstacle = time.Now(), dead, ""
+	var obstacle string
 	if failed != nil {
-		n.obstacle = failed.Error()
+		obstacle = failed.Error()
 	}
-	for _, configuration := range n.configurations {
-		n.answers[configuration] = cmp.Or(n.answers[configuration], &policy.AnswerStreak{})
-		n.answers[configuration].Add(slices.Contains(alive, configuration), n.answersNeeded, n.surveyed)
-	}
-	return news
+	return n.Observe(seen, obstacle, time.Now())
 }
 
 // look sees the first dead webhook on a request's way and, once that is bypassed, those that it hides.
@@ -98,32 +80,10 @@ func (n *namesakes) look(ctx context.Context) ([]admission.Finding, *admission.R
 	return findings, failed
 }
 
-// surelyBlocks counts a webhook that fails open only if it hangs, since controllers give up before the apiserver does.
-func surelyBlocks(f admission.Finding) bool {
-	return f.Health == admission.Broken && !f.Unsure && !f.Idle && (!f.Hook.FailOpen || f.Fault == admission.Hanging)
-}
-
-// narrow turns the situation of the name into that of its webhook in one configuration.
-func (n *namesakes) narrow(s *policy.WebhookSituation, configuration string) {
-	switch {
-	case slices.Contains(n.dead, configuration):
-	case n.surveyed.IsZero():
-		s.Witness = ""
-	case len(n.dead) > 0:
-		s.Witness, s.AnsweringSince = "", n.answers[configuration].AnsweringSince()
-	default:
-		s.Unproven = fmt.Sprintf("%s each have a webhook of this name, and our dry runs do not show which is dead", strings.Join(n.configurations, " and "))
-		if n.obstacle != "" {
-			s.Unproven += ": " + n.obstacle
-		}
-	}
-}
-
 // spared ends the status of a bypass with the configurations that get none. n may be nil.
 func (n *namesakes) spared() string {
-	if n == nil || len(n.dead) == 0 || len(n.dead) == len(n.configurations) {
+	if n == nil || len(n.Spared()) == 0 {
 		return ""
 	}
-	others := slices.DeleteFunc(slices.Clone(n.configurations), func(c string) bool { return slices.Contains(n.dead, c) })
-	return "; the webhook of this name in " + strings.Join(others, " and ") + " is not seen to be dead"
+	return "; the webhook of this name in " + strings.Join(n.Spared(), " and ") + " is not seen to be dead"
 }

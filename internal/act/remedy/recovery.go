@@ -42,9 +42,9 @@ func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
 		changed atomic.Bool
 	)
 	for name, answers := range b.streaks {
-		o, open := b.openOutage(name)
+		o, _ := b.openOutage(name)
 		switch {
-		case !open, policy.WitnessOf(r.verdicts, name) != "" && !o.Doubt:
+		case !o.MayBeOver(policy.WitnessOf(r.verdicts, name)):
 			*answers = policy.AnswerStreak{}
 		case time.Since(answers.LastTried) >= b.interval/2:
 			asking.Go(func() error {
@@ -59,7 +59,7 @@ func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
 		}
 	}
 	for _, shared := range b.namesakes {
-		if time.Since(shared.surveyed) >= b.interval/2 {
+		if time.Since(shared.Surveyed) >= b.interval/2 {
 			asking.Go(func() error {
 				if shared.survey(ctx) {
 					changed.Store(true)
@@ -70,8 +70,7 @@ func (b *bypass) examine(ctx context.Context, r *round) (news bool) {
 	}
 	_ = asking.Wait()
 	for at, o := range b.outages {
-		if answers := b.streaks[at.webhook]; o.Doubt && ctx.Err() == nil && answers != nil && !answers.HasBegun() {
-			o.Doubt = false
+		if answers := b.streaks[at.webhook]; ctx.Err() == nil && answers != nil && o.SettleDoubt(answers) {
 			changed.Store(true)
 		}
 	}

@@ -204,11 +204,6 @@ func (s WebhookSituation) begin(o WebhookOutage) BypassRecord {
 	return BypassRecord{Owner: s.Instance, Since: since, Expires: since.Add(s.MaxDuration), Witness: cmp.Or(o.Last.Witness, s.Witness)}
 }
 
-// Abandoned reports whether a bypass that our config does not cover is in nobody else's care.
-func (s Bypass) Abandoned(instance string, now time.Time) bool {
-	return s.Owner == instance || s.Entry && s.Readable(now) && !now.Before(s.End().Add(foreignRemovalDelay))
-}
-
 // Expiry is when an entry's time is over. It follows the maker's config, so that a reload can lengthen or shorten it.
 func (s WebhookSituation) Expiry(have Bypass, o WebhookOutage) time.Time {
 	switch {

@@ -14,6 +14,11 @@ import (
 // leaseRenewalWitness is stored in a [BypassRecord].
 const leaseRenewalWitness = "leaseRenewal"
 
+// BypassVerdicts returns those that a bypass goes by. A default probe only informs.
+func BypassVerdicts(spec config.Target, verdicts []verdict.Verdict) []verdict.Verdict {
+	return slices.DeleteFunc(slices.Clone(verdicts), func(v verdict.Verdict) bool { return spec.IsDefaultProbe(v.Name) })
+}
+
 // WitnessOf returns the kind of the Black probe that names the webhook, or "". It prefers leaseRenewal,
 // which also tells us that Lease writes pass through the webhook.
 func WitnessOf(verdicts []verdict.Verdict, webhook string) (kind string) {
@@ -52,6 +57,19 @@ func ProbesThrough(probes []config.Probe, webhook, witness string) (through []co
 	return through
 }
 
+// MayBeOver reports whether the webhook's answers to our dry runs count toward its recovery. While a probe blames it they
+// do only if there is a Doubt.
+func (o *WebhookOutage) MayBeOver(witness string) bool { return o.Open() && (witness == "" || o.Doubt) }
+
+// SettleDoubt takes the dry runs so far, and reports whether they end a Doubt. They do if the latest went unanswered.
+func (o *WebhookOutage) SettleDoubt(answers *AnswerStreak) (settled bool) {
+	if !o.Doubt || answers.count > 0 {
+		return false
+	}
+	o.Doubt = false
+	return true
+}
+
 // An AnswerStreak counts the dry runs in a row that a webhook has answered.
 type AnswerStreak struct {
 	// LastTried is when the latest dry run ended, answered or not.
@@ -72,9 +90,6 @@ func (s *AnswerStreak) Add(answered bool, needed int, now time.Time) {
 	}
 	s.count, s.needed, s.LastTried = s.count+1, needed, now
 }
-
-// HasBegun reports whether the latest dry run was answered.
-func (s *AnswerStreak) HasBegun() bool { return s.count > 0 }
 
 // AnsweringSince is zero until the streak is long enough.
 func (s *AnswerStreak) AnsweringSince() time.Time {

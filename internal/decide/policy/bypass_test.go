@@ -116,7 +116,7 @@ func TestBypassPlan(t *testing.T) {
 
 func TestABypassIsAbandonedOnlyAfterItsMakersHeadStart(t *testing.T) {
 	for overdue, want := range map[time.Duration]bool{0: false, foreignRemovalDelay: true} {
-		if got := (Bypass{true, madeBy("them", time.Hour+overdue)}).Abandoned("me", epoch); got != want {
+		if got := (Bypass{true, madeBy("them", time.Hour+overdue)}).abandoned("me", epoch); got != want {
 			t.Errorf("%s after its end, abandoned = %t", overdue, got)
 		}
 	}
@@ -161,4 +161,17 @@ func TestOneOutageGetsOneBoundedBypass(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestABlamedWebhookIsAskedOnlyUntilADoubtIsSettled(t *testing.T) {
+	o, answers := WebhookOutage{Last: Bypass{Entry: true}, Doubt: true}, &AnswerStreak{}
+	for _, answered := range []bool{true, false} {
+		answers.Add(answered, 2, epoch)
+		if settled := o.SettleDoubt(answers); settled == answered || o.MayBeOver("webhooks") != answered || !o.MayBeOver("") {
+			t.Errorf("after a dry run that was answered (%t): settled = %t, outage = %+v", answered, settled, o)
+		}
+	}
+	if new(WebhookOutage).MayBeOver("") {
+		t.Error("a webhook with no outage is asked")
+	}
 }
