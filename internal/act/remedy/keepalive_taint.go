@@ -190,7 +190,7 @@ func trySetTaint(ctx context.Context, cluster *kube.Connection, name string, wan
 
 // clearEndedRelease deletes the Lease of a `release` whose time is over, unless another has just been made.
 func (k *keepAlive) clearEndedRelease(ctx context.Context, survey *model.NodeSurvey) error {
-	if survey.ReleaseVersion == "" || time.Now().Before(survey.ReleasedUntil) {
+	if !policy.ReleaseIsOver(survey, time.Now()) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -26,34 +26,12 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
-// assumedGracePeriod serves where no probe gives one. It is twice the longest default, since too short a one would take
-// the taint off a node that another instance keeps.
-const assumedGracePeriod = 100 * time.Second
-
 var (
 	releasePath      = kube.Leases.Path(corev1.NamespaceNodeLease, marks.KeepAliveRelease)
 	keepAliveManager = url.Values{"fieldManager": {marks.KeepAliveManager}}
 )
 
-// keepAliveTraces is all that nodeKeepAlive, in any instance, has left in a cluster.
-type keepAliveTraces struct {
-	// renewed names the nodes whose Leases it has renewed within a grace period.
-	tainted, renewed []string
-	// releasedUntil is zero unless there is a Lease of `release`.
-	releasedUntil time.Time
-}
-
-// gracePeriodOf returns the longest that a target's probes give.
-func gracePeriodOf(spec config.Target) (longest time.Duration) {
-	for _, p := range spec.Probes {
-		if p.NodeLeases != nil {
-			longest = max(longest, p.NodeLeases.GracePeriod)
-		}
-	}
-	return cmp.Or(longest, assumedGracePeriod)
-}
-
-func findKeepAliveTraces(ctx context.Context, cluster *kube.Connection, gracePeriod time.Duration) (traces keepAliveTraces, _ error) {
+func findKeepAliveTraces(ctx context.Context, cluster *kube.Connection, gracePeriod time.Duration) (traces policy.KeepAliveTraces, _ error) {
 	nodes, err := nodelist.Nodes(ctx, cluster, nodelist.Query{}, func(node *corev1.Node) bool {
 		return slices.ContainsFunc(node.Spec.Taints, policy.IsKeptTaint)
 	})
@@ -61,47 +39,31 @@ func findKeepAliveTraces(ctx context.Context, cluster *kube.Connection, gracePer
 		return traces, fmt.Errorf("list nodes: %w", err)
 	}
 	for _, node := range nodes {
-		traces.tainted = append(traces.tainted, node.Name)
+		traces.Tainted = append(traces.Tainted, node.Name)
 	}
 	// The Leases come second, so that each taint is judged by a renewal that is no older.
 	stamps, list, err := nodelist.Stamps(ctx, cluster, 0)
 	if err != nil {
 		return traces, fmt.Errorf("list leases in %s: %w", corev1.NamespaceNodeLease, err)
 	}
-	now := list.At()
-	for _, stamp := range stamps {
-		switch {
-		case stamp.Name == marks.KeepAliveRelease:
-			traces.releasedUntil = stamp.Renewed
-		case !stamp.KeptAt.IsZero() && now.Sub(stamp.KeptAt) <= gracePeriod:
-			traces.renewed = append(traces.renewed, stamp.Name)
-		}
-	}
+	traces.AddLeases(stamps, gracePeriod, list.At())
 	return traces, nil
-}
-
-func (t *keepAliveTraces) inForce() bool { return len(t.tainted)+len(t.renewed) > 0 }
-
-// abandoned returns the tainted nodes that nobody keeps.
-func (t *keepAliveTraces) abandoned() []string {
-	renewed := sets.New(t.renewed...)
-	return slices.DeleteFunc(slices.Clone(t.tainted), renewed.Has)
 }
 
 func searchKeptNodes(ctx context.Context, cluster *kube.Connection, search Search) (found Found, _ error) {
 	if len(search.Namespaces) > 0 {
 		return found, nil
 	}
-	traces, err := findKeepAliveTraces(ctx, cluster, assumedGracePeriod)
-	if traces.inForce() {
+	traces, err := findKeepAliveTraces(ctx, cluster, policy.AssumedGracePeriod)
+	if traces.InForce() {
 		record := Record{What: "nodes that nodeKeepAlive keeps Ready or has tainted"}
-		for _, name := range sets.List(sets.New(traces.tainted...).Insert(traces.renewed...)) {
+		for _, name := range sets.List(sets.New(traces.Tainted...).Insert(traces.Renewed...)) {
 			record.Objects = append(record.Objects, "Node "+name)
 		}
 		found.Records = append(found.Records, record)
 	}
-	if !traces.releasedUntil.IsZero() && search.NotInForce {
-		found.Records = append(found.Records, Record{What: "a record that keeps nodeKeepAlive off until " + rfc3339(traces.releasedUntil)})
+	if !traces.ReleasedUntil.IsZero() && search.NotInForce {
+		found.Records = append(found.Records, Record{What: "a record that keeps nodeKeepAlive off until " + rfc3339(traces.ReleasedUntil)})
 	}
 	if len(found.Records) > 0 {
 		found.Spec.NodeKeepAlive = &config.NodeKeepAlive{}
@@ -111,15 +73,17 @@ func searchKeptNodes(ctx context.Context, cluster *kube.Connection, search Searc
 
 // undo stops every instance first, so that none puts a taint back.
 func (k *keepAlive) undo(ctx context.Context, until time.Time, ahead bool) error {
-	traces, err := findKeepAliveTraces(ctx, k.Cluster, gracePeriodOf(k.Spec))
-	switch {
-	case err != nil:
-	case !until.IsZero() && (ahead || traces.inForce()):
-		err = k.writeRelease(ctx, until)
-	case until.IsZero() && !traces.releasedUntil.IsZero():
-		err = k.deleteRelease(ctx)
+	traces, err := findKeepAliveTraces(ctx, k.Cluster, policy.GracePeriodOf(k.Spec))
+	if err == nil {
+		switch traces.EditOfRelease(until, ahead) {
+		case policy.Write:
+			err = k.writeRelease(ctx, until)
+		case policy.Remove:
+			err = k.deleteRelease(ctx)
+		case policy.NoEdit:
+		}
 	}
-	return errors.Join(err, k.untaint(ctx, traces.tainted, releasedUntil(until)))
+	return errors.Join(err, k.untaint(ctx, traces.Tainted, releasedUntil(until)))
 }
 
 func (k *keepAlive) writeRelease(ctx context.Context, until time.Time) error {
@@ -165,9 +129,9 @@ func removeLeftoverTaints(ctx context.Context, l *leftovers, _ config.Target) er
 	if l.opts.DryRun {
 		return nil
 	}
-	var traces keepAliveTraces
+	var traces policy.KeepAliveTraces
 	search := func() (err error) {
-		traces, err = findKeepAliveTraces(ctx, l.opts.Cluster, gracePeriodOf(l.opts.Spec))
+		traces, err = findKeepAliveTraces(ctx, l.opts.Cluster, policy.GracePeriodOf(l.opts.Spec))
 		return err
 	}
 	err := l.grants.try(ctx, search,
@@ -180,9 +144,9 @@ func removeLeftoverTaints(ctx context.Context, l *leftovers, _ config.Target) er
 		return fmt.Errorf("%w: %w", errNotSearched, err)
 	}
 	k := &keepAlive{Options: l.opts, taintings: journal{notify: l.opts.Notify}}
-	abandoned := traces.abandoned()
+	abandoned := traces.Abandoned()
 	err = k.untaint(ctx, abandoned, "no instance renews their Leases")
-	if err == nil && len(abandoned) < len(traces.tainted) {
+	if err == nil && len(abandoned) < len(traces.Tainted) {
 		// Whoever renewed the others may have been the daemon or the config that came before us.
 		return errStillInUse
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 )
@@ -64,7 +65,7 @@ func (l *leftovers) step(ctx, _ context.Context, claimed *config.Target) (time.D
 	case errors.Is(failures, errNotSearched):
 		return intervalOf(l.opts.Spec), failures
 	case errors.Is(failures, errStillInUse):
-		return gracePeriodOf(l.opts.Spec), nil
+		return policy.GracePeriodOf(l.opts.Spec), nil
 	case failures != nil:
 		return leftoversRetry, failures
 	}
