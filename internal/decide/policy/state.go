@@ -1,4 +1,4 @@
-// Package policy has every rule about whether Blackwatch writes. It does no I/O, and the time is an argument.
+// Package policy has the rules about whether Blackwatch writes. It does no I/O, and the time is an argument.
 //
 // From a probe's results to a write, the rules apply in this order:
 //
@@ -6,7 +6,10 @@
 //	verdict.go  which results count while the internal path fails, and how many make a verdict
 //	intent.go   what is wanted of each dependent, and what bars it
 //	hold.go, restart.go, keepalive.go, bypass.go, zombies.go  the write that this calls for, given how the subject stands
+//	restart_refusals.go, unit.go  which pods, workloads and units are left alone
 //	sweep.go    what becomes of changes that the config does not claim, or that `release` asks back
+//
+// Whose hold it is, package installation says, and what instances do for each other, package peers.
 package policy
 
 // Phase says how far a target's owner lets us go.
