@@ -48,7 +48,7 @@ func (p *plan) pollInterval() time.Duration {
 	return alertPoll
 }
 
-func (w *worker) plan(ctx context.Context, intent Intent) (*plan, error) {
+func (w *worker) plan(ctx context.Context, intent *Intent) (*plan, error) {
 	if intent.Want == Down {
 		// A management cluster that hangs must not hold up the host.
 		defer w.settleAfter(ctx, downWait)()
@@ -76,7 +76,7 @@ func (w *worker) plan(ctx context.Context, intent Intent) (*plan, error) {
 		p.terms.Holder.AnswerTime += loop.LongestBackoff
 	}
 	for _, object := range p.objects {
-		step := policy.NextStep(object.facts, intent, p.terms, now)
+		step := policy.NextStep(object.facts, *intent, p.terms, now)
 		if step.Verb == policy.Amend {
 			p.amendments = append(p.amendments, objectStep{object, step})
 		}

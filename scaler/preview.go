@@ -11,15 +11,15 @@ import (
 // The Event has no Action if none is needed, and is Withheld if the intent bars it. Preview writes nothing.
 func Preview(ctx context.Context, d Dependent, intent Intent) (Status, Event) {
 	w := New([]Dependent{d}, Options{}).workers[0]
-	p, err := w.plan(ctx, intent)
+	p, err := w.plan(ctx, &intent)
 	switch {
 	case err != nil:
 		return Status{State: Failed, Message: fmt.Sprintf("cannot read %s: %v", d.Subject, err)}, Event{}
 	case p.next.Verb == policy.NoWrite, p.next.Verb.ChangesOnlyARecord():
-		w.reportSteadyState(p, intent)
+		w.reportSteadyState(p, &intent)
 		return w.status, Event{}
 	}
-	return p.status(intent), Event{Dependent: d.Name, Action: action(p.next), Message: w.would(p.next), Withheld: p.next.Bar.Applies()}
+	return p.status(&intent), Event{Dependent: d.Name, Action: action(p.next), Message: w.would(p.next), Withheld: p.next.Bar.Applies()}
 }
 
 // would describes a step that has not been taken, after what bars it.

@@ -13,10 +13,10 @@ import (
 var urgency = []State{Ignored, Normal, Overridden, Held, Holding}
 
 // status speaks for all of a subject's objects by the one that matters most.
-func (p *plan) status(intent Intent) Status {
+func (p *plan) status(intent *Intent) Status {
 	status := Status{State: Missing}
 	for _, object := range p.objects {
-		if s := describe(object, intent, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
+		if s := describe(object, *intent, p.terms, time.Now()); slices.Index(urgency, s.State) > slices.Index(urgency, status.State) {
 			status = s
 		}
 	}
@@ -42,7 +42,7 @@ func (w *worker) reportDone(step policy.Step) {
 }
 
 // reportSteadyState reports a subject that needs no write, and returns how long it may be left alone.
-func (w *worker) reportSteadyState(p *plan, intent Intent) time.Duration {
+func (w *worker) reportSteadyState(p *plan, intent *Intent) time.Duration {
 	w.delayServedFor = Keep
 	status := p.status(intent)
 	if status.State == Missing {
@@ -86,7 +86,15 @@ func (w *worker) reportSteadyState(p *plan, intent Intent) time.Duration {
 	return pause
 }
 
-func (w *worker) reportBarred(p *plan, intent Intent) {
+// reportUpcoming reports a step that waits for its turn, and returns the limit of the hold that stands, if there is one.
+func (w *worker) reportUpcoming(p *plan, intent *Intent) (heldUntil time.Time) {
+	status := p.status(intent)
+	status.Message = fmt.Sprintf("about to %s it at level %d, since %s", p.next.Verb, w.level(p.next.Direction), p.next.Why)
+	w.setStatus(status)
+	return status.HeldUntil
+}
+
+func (w *worker) reportBarred(p *plan, intent *Intent) {
 	w.wouldHold = w.scaler.opts.DryRun && p.next.Direction == model.WantDown
 	status := p.status(intent)
 	status.Message = w.would(p.next)
@@ -95,7 +103,7 @@ func (w *worker) reportBarred(p *plan, intent Intent) {
 }
 
 // reportUnreadable keeps a hold on show while the subject cannot be read and there is nothing to do to it.
-func (w *worker) reportUnreadable(intent Intent, err error) {
+func (w *worker) reportUnreadable(intent *Intent, err error) {
 	status := w.scaler.Status(w.Name)
 	status.Message = fmt.Sprintf("cannot read %s: %v", w.Subject, err)
 	held := status.State.held()

@@ -146,13 +146,18 @@ func New(dependents []Dependent, opts Options) *Scaler {
 // Run converges on the latest intents until ctx ends; with no dependents it returns at once. It leaves holds in place when it returns.
 func (s *Scaler) Run(ctx context.Context) {
 	var running sync.WaitGroup
+	s.Start(ctx, &running)
+	running.Wait()
+}
+
+// Start is like Run, but returns at once. The Scaler counts in running until ctx has ended and its last write is over.
+func (s *Scaler) Start(ctx context.Context, running *sync.WaitGroup) {
 	for _, w := range s.workers {
 		if watcher, ok := w.Subject.(Watcher); ok {
 			watcher.Watch(ctx, w.actor.Wake)
 		}
-		w.actor.Start(ctx, &running, w.pass)
+		w.actor.Start(ctx, running, w.pass)
 	}
-	running.Wait()
 }
 
 // SetIntents sets what is wanted of each dependent, by name, and cancels work toward anything else.

@@ -102,10 +102,11 @@ func look(ctx context.Context, subject Subject, priority Priority) ([]Object, er
 }
 
 // pass works toward the latest intent, and returns how long the subject may be left alone.
+// A whole fleet's workers wait in here at once, so large values go by pointer: Go shrinks a stack only if little of it is in use.
 func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Duration, failure error) {
 	defer func() { w.endPass(pass, failure) }()
-	w.beginPass(latest)
-	intent := latest.Intent
+	w.beginPass(latest.generation)
+	intent := &latest.Intent
 	for conflicts := 0; ; {
 		w.scaler.expectInBatch(pass, w, true)
 		p, err := w.plan(pass, intent)
@@ -120,9 +121,7 @@ func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Durat
 		// Much may change during a wait, so a case that does not return looks again.
 		switch w.situationOf(p, intent.Want) {
 		case awaitingAnswers:
-			// The pass goes on, so that later levels keep waiting for this release.
-			w.setStatus(p.status(intent))
-			loop.Sleep(pass, max(answerPoll, p.took))
+			w.waitForAnswers(pass, p, intent)
 		case releaseHasLanded:
 			w.followUp(pass, w.unanswered, time.Now())
 			return 0, nil
@@ -153,9 +152,9 @@ func (w *worker) pass(_, pass context.Context, latest intentState) (_ time.Durat
 }
 
 // beginPass forgets what was waited out or asked under an earlier intent.
-func (w *worker) beginPass(latest intentState) {
-	if latest.generation != w.generation {
-		w.generation, w.delayServedFor, w.releaseFailedAt = latest.generation, Keep, time.Time{}
+func (w *worker) beginPass(generation int) {
+	if generation != w.generation {
+		w.generation, w.delayServedFor, w.releaseFailedAt = generation, Keep, time.Time{}
 		w.challenges.asked = false
 	}
 }
@@ -255,7 +254,7 @@ func (w *worker) attempt(pass context.Context, p *plan, want Want) (outcome, err
 }
 
 // noteFailure reports a step that will be tried again after a pause.
-func (w *worker) noteFailure(pass context.Context, p *plan, intent Intent, err error) {
+func (w *worker) noteFailure(pass context.Context, p *plan, intent *Intent, err error) {
 	if intent.Want == Up && p.next.Direction == Up {
 		w.releaseFailedAt = cmp.Or(w.releaseFailedAt, time.Now())
 	}
@@ -282,17 +281,21 @@ func (w *worker) settleAfter(pass context.Context, limit time.Duration) (stop fu
 	return time.AfterFunc(limit, func() { w.scaler.move(pass, w, Keep) }).Stop
 }
 
-func (w *worker) waitForTurn(pass context.Context, p *plan, intent Intent) {
+// waitForAnswers keeps the pass going, so that later levels keep waiting for this release.
+func (w *worker) waitForAnswers(pass context.Context, p *plan, intent *Intent) {
+	w.setStatus(p.status(intent))
+	loop.Sleep(pass, max(answerPoll, p.took))
+}
+
+func (w *worker) waitForTurn(pass context.Context, p *plan, intent *Intent) {
 	direction, delay := p.next.Direction, w.delay(p.next.Direction)
 	if direction == Down && delay > 0 {
 		w.amend(pass, p)
 	}
-	status := p.status(intent)
-	status.Message = fmt.Sprintf("about to %s it at level %d, since %s", p.next.Verb, w.level(direction), p.next.Why)
-	w.setStatus(status)
+	heldUntil := w.reportUpcoming(p, intent)
 	w.scaler.move(pass, w, direction)
 
-	if left := time.Until(status.HeldUntil); left > 0 {
+	if left := time.Until(heldUntil); left > 0 {
 		var cancel context.CancelFunc
 		pass, cancel = context.WithTimeout(pass, left)
 		defer cancel()

@@ -166,7 +166,7 @@ func (r *runner) startWatching(ctx context.Context, running *sync.WaitGroup) {
 		context.AfterFunc(ctx, r.target.OnLifecycleChange(r.decide))
 	}
 	r.decide()
-	running.Go(func() { r.scaler.Run(ctx) })
+	r.scaler.Start(ctx, running)
 	if r.phase == policy.Stopped {
 		return
 	}

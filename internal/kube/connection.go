@@ -43,6 +43,8 @@ type Options struct {
 	QPS    float64
 	Burst  int
 	DryRun bool
+	// HTTP1 suits a cluster that is asked one thing at a time. Its socket keeps less memory than one that speaks HTTP/2.
+	HTTP1 bool
 }
 
 // A Connection is one path to an apiserver.
@@ -81,7 +83,7 @@ type link struct {
 
 // Connect returns a Connection without dialling: a faulty source shows in the error of each request.
 func Connect(source Source, opts Options) *Connection {
-	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, urgentQueue: queue.New(urgentSlots, slotPatience), throttle: &throttle{}}}
+	c := &Connection{link: &link{source: source, dryRun: opts.DryRun, http1: opts.HTTP1, urgentQueue: queue.New(urgentSlots, slotPatience), throttle: &throttle{}}}
 	if opts.QPS > 0 {
 		c.limiter = flowcontrol.NewTokenBucketRateLimiter(float32(opts.QPS), max(opts.Burst, 1))
 	}

@@ -176,7 +176,9 @@ func (s *Source) connection(template, spec *config.Connection) *kube.Connection 
 	if spec == nil {
 		return nil
 	}
-	options := kube.Options{QPS: spec.QPS, Burst: spec.Burst, DryRun: s.dryRun}
+	// Gardener's token may do little more than list a shoot's Leases, and a seed has hundreds of shoots.
+	isShoot := s.entry.Discover != nil && s.entry.Discover.Gardener != nil
+	options := kube.Options{QPS: spec.QPS, Burst: spec.Burst, DryRun: s.dryRun, HTTP1: isShoot}
 	if spec.Secret == nil {
 		return s.kubeconfigs.Connect(*spec, options)
 	}
