@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -63,4 +64,41 @@ func TestAReadWhoseTimeEndsBetweenTwoAttemptsEndsThenAndWithTheLastAnswer(t *tes
 			t.Errorf("it ended after %s with %v, want a 429 after %s", took, err, timeout)
 		}
 	})
+}
+
+func TestInEitherProtocolReadsShareASocketUntilItGoesDeaf(t *testing.T) {
+	for protocol, opts := range map[string]Options{"HTTP/1.1": {HTTP1: true}, "HTTP/2.0": {}} {
+		t.Run(protocol, func(t *testing.T) {
+			var deafSocket atomic.Value
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.RemoteAddr == deafSocket.Load() {
+					<-r.Context().Done()
+					return
+				}
+				w.Header().Set("Protocol", r.Proto)
+				w.Header().Set("Socket", r.RemoteAddr)
+			}))
+			server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+			server.StartTLS()
+			defer server.Close()
+			config := &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
+			conn := Connect(func() (*rest.Config, error) { return config, nil }, opts)
+			defer conn.Close()
+			socketOfRead := func(view *Connection) string {
+				reply, err := view.Do(t.Context(), Request{Path: "/"})
+				if err != nil || reply.Header.Get("Protocol") != protocol {
+					t.Fatalf("a read spoke %q: %v", reply.Header.Get("Protocol"), err)
+				}
+				return reply.Header.Get("Socket")
+			}
+
+			first := socketOfRead(conn)
+			if second := socketOfRead(conn); second != first {
+				t.Errorf("two reads in a row took the sockets %s and %s", first, second)
+			}
+			deafSocket.Store(first)
+			socketOfRead(conn.Racing())
+			socketOfRead(conn) // would hang, if the deaf socket were still in use
+		})
+	}
 }
