@@ -61,7 +61,7 @@ func TestReportFollowsAHold(t *testing.T) {
 		`^blackwatch_dependent_held{dependent="web",target="prod"} 1$`,
 		`^blackwatch_dependent_held_since_timestamp_seconds{dependent="web",target="prod"} `,
 		`^blackwatch_actions_total{action="hold",outcome="done",target="prod"} 1$`)
-	reportWaitMatch(t, d, "/", `<title>1 Black`, `<rect class="up"[^>]*><rect class="black"`, `>web</td><td><span class="state held">`, `>hold web</td>`)
+	reportWaitMatch(t, d, "/", `<title>1 Black`, `<rect class="up"[^>]*></rect><rect class="black"`, `>web</td><td><span class="state held">`, `>hold web</td>`)
 
 	table := harness.MustRun(t, "status", "--address", d.Address).Stdout
 	for _, row := range []string{`^prod +load-balancer +Black +\w+s `, `^  Held +web, since .* until .* at most `, `^  To stop +blackwatch release --config=`} {

@@ -30,5 +30,5 @@ func (l *look) refusesALease(ctx context.Context, namespace string) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// RenewsBesideControllers reports whether our Lease is in the namespace of theirs, so that it meets the same webhooks.
-func (f Facts) RenewsBesideControllers() bool { return f.LeaseNamespace == metav1.NamespaceSystem }
+// renewsBesideControllers reports whether our Lease is in the namespace of theirs, so that it meets the same webhooks.
+func (f Facts) renewsBesideControllers() bool { return f.LeaseNamespace == metav1.NamespaceSystem }

@@ -3,50 +3,26 @@ package report
 import (
 	"bytes"
 	"crypto/sha256"
-	_ "embed" // the page, its style and its script
+	_ "embed" // the page's style and script
 	"encoding/base64"
-	"html/template"
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/internal/show/history"
-	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
-const (
-	pageIncidents = 10
-	stripLength   = 30 // also in page.html and page.css
-)
+const pageIncidents = 10
 
 var (
-	//go:embed page.html
-	pageHTML string
 	//go:embed page.css
 	pageCSS string
 	//go:embed page.js
 	pageJS string
 
-	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"text":    Brief,
-		"words":   func(command string) []string { return strings.Split(Text(command), " ") },
-		"strip":   strip,
-		"percent": func(x float64) string { return strconv.FormatFloat(x, 'f', 1, 64) + "%" },
-		"class":   func(s string) string { return strings.ToLower(strings.ReplaceAll(Text(s), " ", "-")) },
-		"isProse": func(s string) bool { return plainFirstWord.MatchString(s) && !strings.HasPrefix(s, "etcd") },
-		"style":   func() template.CSS { return template.CSS(pageCSS) },
-		"script":  func() template.JS { return template.JS(pageJS) },
-		"build":   func() string { return pageBuild },
-	}).Parse(pageHTML))
-
-	// plainFirstWord tells a sentence that may get a capital from one that begins with a name.
-	plainFirstWord = regexp.MustCompile(`^[a-z]+ `)
-	// pageBuild tells an open page that an upgrade has outdated it.
-	pageBuild = digest(pageHTML + pageCSS + pageJS)
 	// pagePolicy lets only our own style and script run, even if some text escaped its escaping.
 	pagePolicy = strings.Join([]string{
 		"default-src 'none'", "style-src 'sha256-" + digest(pageCSS) + "'", "script-src 'sha256-" + digest(pageJS) + "'",
@@ -60,7 +36,7 @@ func digest(text string) string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// page is what page.html shows.
+// A page is the briefing that a query asks for. [wholePage] draws it.
 type page struct {
 	briefing
 	query url.Values
@@ -136,12 +112,15 @@ func (p *page) Title() string {
 	return strconv.Itoa(worst[0].Count) + " " + worst[0].Standing.String() + " · Blackwatch"
 }
 
+// Build tells an open page that an upgrade has outdated it.
+func (p *page) Build() string { return digest(p.Version + pageCSS + pageJS) }
+
 // Tallies count what each filter by standing would find.
 func (p *page) Tallies() []tally { return tallies(p.All, rankedTarget.is) }
 
 func servePage(w http.ResponseWriter, r *http.Request, d Document) {
 	var body bytes.Buffer
-	if err := pageTemplate.Execute(&body, newPage(d, r.URL.Query())); err != nil {
+	if err := wholePage(newPage(d, r.URL.Query())).Render(&body); err != nil {
 		http.Error(w, "render the page: "+err.Error(), http.StatusInternalServerError)
 		return
 	}
@@ -149,22 +128,4 @@ func servePage(w http.ResponseWriter, r *http.Request, d Document) {
 	w.Header().Set("Content-Security-Policy", pagePolicy)
 	w.Header().Set("Referrer-Policy", "no-referrer")
 	_, _ = body.WriteTo(w)
-}
-
-// A run is a stretch of equal results in a strip.
-type run struct {
-	State         probe.State
-	Start, Length int
-}
-
-// strip lays the latest results out so that the newest is at the right edge.
-func strip(history []probe.State) (runs []run) {
-	history = history[max(len(history)-stripLength, 0):]
-	for i, state := range history {
-		if i == 0 || state != history[i-1] {
-			runs = append(runs, run{State: state, Start: stripLength - len(history) + i})
-		}
-		runs[len(runs)-1].Length++
-	}
-	return runs
 }

@@ -138,11 +138,11 @@ func TestPageCanStopReloading(t *testing.T) {
 
 func TestStripEndsWithTheNewest(t *testing.T) {
 	short := []probe.State{probe.Up, probe.Up, probe.Black}
-	if diff := cmp.Diff([]run{{probe.Up, 27, 2}, {probe.Black, 29, 1}}, strip(short)); diff != "" {
+	if diff := cmp.Diff([]run{{probe.Up, 27, 2}, {probe.Black, 29, 1}}, strip(short), cmp.AllowUnexported(run{})); diff != "" {
 		t.Error(diff)
 	}
 	long := append(slices.Repeat([]probe.State{probe.Up}, 100), probe.Unknown)
-	if diff := cmp.Diff([]run{{probe.Up, 0, 29}, {probe.Unknown, 29, 1}}, strip(long)); diff != "" {
+	if diff := cmp.Diff([]run{{probe.Up, 0, 29}, {probe.Unknown, 29, 1}}, strip(long), cmp.AllowUnexported(run{})); diff != "" {
 		t.Error(diff)
 	}
 }
