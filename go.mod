@@ -15,11 +15,10 @@ require (
 	golang.org/x/sync v0.23.0
 	golang.org/x/term v0.46.0
 	k8s.io/client-go v0.37.2
+	maragu.dev/gomponents v1.4.0
 	pgregory.net/rapid v1.3.0
 	sigs.k8s.io/yaml v1.6.0
 )
-
-require maragu.dev/gomponents v1.4.0 // indirect
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

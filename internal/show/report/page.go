@@ -40,48 +40,48 @@ func digest(text string) string {
 type page struct {
 	briefing
 	query url.Values
-	// Filter is for [rankedTarget.matches], and Only one whole name.
-	Filter, Only string
-	// Still is set when the page does not refresh itself.
-	Still bool
+	// filter is for [rankedTarget.matches], and only one whole name.
+	filter, only string
+	// still is set when the page does not refresh itself.
+	still bool
 
-	// Incidents are one page of them. Newer and Older link to the pages on either side, if there are any.
-	Incidents    []timeline
-	Newer, Older string
+	// incidents are one page of them. newer and older link to the pages on either side, if there are any.
+	incidents    []timeline
+	newer, older string
 }
 
 func newPage(d Document, query url.Values) *page {
 	if !query.Has("conditions") {
 		d = d.WithProbedConditions()
 	}
-	p := &page{query: query, Filter: strings.TrimSpace(query.Get("q")), Only: query.Get("target"), Still: query.Has("still")}
-	p.briefing = newBriefing(d, func(t rankedTarget) bool { return t.Name == p.Only || p.Only == "" && t.matches(p.Filter) })
+	p := &page{query: query, filter: strings.TrimSpace(query.Get("q")), only: query.Get("target"), still: query.Has("still")}
+	p.briefing = newBriefing(d, func(t rankedTarget) bool { return t.Name == p.only || p.only == "" && t.matches(p.filter) })
 	p.addIncidents()
 	return p
 }
 
 // addIncidents keeps those of a target that has gone, and lets the filter find one by its cause.
 func (p *page) addIncidents() {
-	shown := map[string]bool{p.Only: true}
+	shown := map[string]bool{p.only: true}
 	for _, t := range p.Shown {
 		shown[t.Name] = true
 	}
-	_, byStanding := standingNamed(p.Filter)
+	_, byStanding := standingNamed(p.filter)
 	incidents := slices.DeleteFunc(p.History.Incidents(), func(i history.Incident) bool {
-		found := p.Only == "" && !byStanding && (containsFold(i.Target, p.Filter) || containsFold(i.Cause, p.Filter))
+		found := p.only == "" && !byStanding && (containsFold(i.Target, p.filter) || containsFold(i.Cause, p.filter))
 		return !shown[i.Target] && !found
 	})
 	skip, _ := strconv.Atoi(p.query.Get("skip")) // anything else is the first page
 	first := min(max(skip, 0), len(incidents))
 	last := min(first+pageIncidents, len(incidents))
 	for _, incident := range newestFirst(incidents, p.Time)[first:last] {
-		p.Incidents = append(p.Incidents, newTimeline(incident, p.Time))
+		p.incidents = append(p.incidents, newTimeline(incident, p.Time))
 	}
 	if first > 0 {
-		p.Newer = p.linkWith("skip", strconv.Itoa(max(first-pageIncidents, 0))) + "#incidents"
+		p.newer = p.linkWith("skip", strconv.Itoa(max(first-pageIncidents, 0))) + "#incidents"
 	}
 	if last < len(incidents) {
-		p.Older = p.linkWith("skip", strconv.Itoa(last)) + "#incidents"
+		p.older = p.linkWith("skip", strconv.Itoa(last)) + "#incidents"
 	}
 }
 
@@ -92,16 +92,16 @@ func (p *page) linkWith(key string, value ...string) string {
 	return "?" + query.Encode()
 }
 
-// Toggle links to the page that refreshes if this one is still, and the reverse.
-func (p *page) Toggle() string {
-	if p.Still {
+// toggle links to the page that refreshes if this one is still, and the reverse.
+func (p *page) toggle() string {
+	if p.still {
 		return p.linkWith("still")
 	}
 	return p.linkWith("still", "")
 }
 
-// Title is what a browser's tab shows.
-func (p *page) Title() string {
+// title is what a browser's tab shows.
+func (p *page) title() string {
 	worst := tallies(p.All, rankedTarget.isSummedUpBy)
 	switch {
 	case p.Stalled != "":
@@ -112,11 +112,11 @@ func (p *page) Title() string {
 	return strconv.Itoa(worst[0].Count) + " " + worst[0].Standing.String() + " · Blackwatch"
 }
 
-// Build tells an open page that an upgrade has outdated it.
-func (p *page) Build() string { return digest(p.Version + pageCSS + pageJS) }
+// build tells an open page that an upgrade has outdated it.
+func (p *page) build() string { return digest(p.Version + pageCSS + pageJS) }
 
-// Tallies count what each filter by standing would find.
-func (p *page) Tallies() []tally { return tallies(p.All, rankedTarget.is) }
+// tallies count what each filter by standing would find.
+func (p *page) tallies() []tally { return tallies(p.All, rankedTarget.is) }
 
 func servePage(w http.ResponseWriter, r *http.Request, d Document) {
 	var body bytes.Buffer

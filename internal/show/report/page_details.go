@@ -107,15 +107,15 @@ func latestResults(p Probe) g.Node {
 	return h.SVG(h.Class("strip"), g.Attr("viewBox", fmt.Sprintf("0 0 %d 1", stripLength)), g.Attr("preserveAspectRatio", "none"), h.Role("img"),
 		svgTitle("The latest results of "+Brief(p.Name)),
 		g.Map(strip(p.History), func(r run) g.Node {
-			return g.El("rect", h.Class(classOf(r.State.String())), g.Attr("x", strconv.Itoa(r.Start)), h.Width(strconv.Itoa(r.Length)), h.Height("1"))
+			return g.El("rect", h.Class(classOf(r.state.String())), g.Attr("x", strconv.Itoa(r.start)), h.Width(strconv.Itoa(r.length)), h.Height("1"))
 		}),
 	)
 }
 
 // A run is a stretch of equal results in a strip.
 type run struct {
-	State         probe.State
-	Start, Length int
+	state         probe.State
+	start, length int
 }
 
 // strip lays the latest results out so that the newest is at the right edge.
@@ -123,9 +123,9 @@ func strip(history []probe.State) (runs []run) {
 	history = history[max(len(history)-stripLength, 0):]
 	for i, state := range history {
 		if i == 0 || state != history[i-1] {
-			runs = append(runs, run{State: state, Start: stripLength - len(history) + i})
+			runs = append(runs, run{state: state, start: stripLength - len(history) + i})
 		}
-		runs[len(runs)-1].Length++
+		runs[len(runs)-1].length++
 	}
 	return runs
 }

@@ -12,14 +12,14 @@ func fleetOverview(p *page) g.Node {
 	if len(p.All) <= 1 {
 		return nil
 	}
-	if p.Only != "" {
+	if p.only != "" {
 		return h.P(h.Class("back"), unfilteredLink(fmt.Sprintf("All %d targets", len(p.All))))
 	}
 	const hint = "Filter by name or state"
 	return h.Form(h.ID("overview"), h.Role("search"),
 		h.H2(g.Text(p.Headline())),
-		h.Input(h.Type("search"), h.Name("q"), h.Value(p.Filter), h.Placeholder(hint), h.Aria("label", hint), h.AutoComplete("off")),
-		h.P(h.Class("tallies"), g.Map(p.Tallies(), tallyLink), g.If(p.Filter != "", unfilteredLink("Show all"))),
+		h.Input(h.Type("search"), h.Name("q"), h.Value(p.filter), h.Placeholder(hint), h.Aria("label", hint), h.AutoComplete("off")),
+		h.P(h.Class("tallies"), g.Map(p.tallies(), tallyLink), g.If(p.filter != "", unfilteredLink("Show all"))),
 	)
 }
 

@@ -10,7 +10,7 @@ import (
 func wholePage(p *page) g.Node {
 	return h.Doctype(h.HTML(h.Lang("en"),
 		pageHead(p),
-		h.Body(h.Data("build", p.Build()), g.If(p.Stalled != "", g.Attr("data-stalled")), g.If(p.Still, g.Attr("data-still")),
+		h.Body(h.Data("build", p.build()), g.If(p.Stalled != "", g.Attr("data-stalled")), g.If(p.still, g.Attr("data-still")),
 			outOfDateAlarm(p),
 			g.If(p.Stalled != "", stalledAlarm(p.Stalled)),
 			topBar(p),
@@ -25,8 +25,8 @@ func pageHead(p *page) g.Node {
 	return h.Head(
 		h.Meta(h.Charset("utf-8")),
 		h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
-		g.If(!p.Still, h.NoScript(h.Meta(g.Attr("http-equiv", "refresh"), h.Content("10")))),
-		h.TitleEl(g.Text(p.Title())),
+		g.If(!p.still, h.NoScript(h.Meta(g.Attr("http-equiv", "refresh"), h.Content("10")))),
+		h.TitleEl(g.Text(p.title())),
 		h.Link(h.Rel("icon"), h.Href("data:,")),
 		h.StyleEl(g.Raw(pageCSS)),
 	)
@@ -35,8 +35,8 @@ func pageHead(p *page) g.Node {
 // outOfDateAlarm is hidden until the page has gone too long without a refresh.
 func outOfDateAlarm(p *page) g.Node {
 	why := g.Text("Blackwatch does not answer: it has stopped or frozen, or cannot be reached from here.")
-	if p.Still {
-		why = g.Group{g.Text("Refreshing is paused. "), h.A(h.Href(p.Toggle()), g.Text("Resume")), g.Text(".")}
+	if p.still {
+		why = g.Group{g.Text("Refreshing is paused. "), h.A(h.Href(p.toggle()), g.Text("Resume")), g.Text(".")}
 	}
 	return alarm("old", why, g.Textf(" This is how things stood at %s.", p.At(p.Time)))
 }
@@ -76,12 +76,12 @@ func mainColumn(p *page) g.Node {
 
 func pageFooter(p *page) g.Node {
 	toggle := "Pause refreshing"
-	if p.Still {
+	if p.still {
 		toggle = "Resume refreshing"
 	}
 	return h.Footer(
 		h.Span(g.Textf("Blackwatch %s on %s. This page changes nothing.", Brief(p.Version), Brief(p.Instance))), space,
-		h.A(h.Href(p.Toggle()), g.Text(toggle)), space,
+		h.A(h.Href(p.toggle()), g.Text(toggle)), space,
 		h.A(h.Href("status"), g.Text("JSON")), space,
 		h.A(h.Href("history"), g.Text("History")), space,
 		h.A(h.Href("metrics"), g.Text("Metrics")),

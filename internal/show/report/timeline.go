@@ -20,17 +20,17 @@ const (
 // A timeline is an incident as the page draws it: a lane for each probe and dependent, over one axis.
 type timeline struct {
 	history.Incident
-	Lasted string
-	Lanes  []*lane
-	Axis   []label
-	Rows   []timelineRow
+	lasted string
+	lanes  []*lane
+	axis   []label
+	rows   []timelineRow
 }
 
 type lane struct {
-	Name  string
-	Spans []span
-	// Ticks are actions, and words on the daemon itself.
-	Ticks []span
+	name  string
+	spans []span
+	// ticks are actions, and words on the daemon itself.
+	ticks []span
 
 	probe bool
 	// unfinished is set while the last span awaits its end.
@@ -39,19 +39,19 @@ type lane struct {
 
 // A span is placed in per cent of the lane's width.
 type span struct {
-	State, Title string
-	X, Width     float64
+	state, title string
+	x, width     float64
 }
 
 type label struct {
-	Text string
-	X    float64
+	text string
+	x    float64
 }
 
 type timelineRow struct {
 	history.Entry
-	Offset       string
-	OmittedAfter int
+	offset       string
+	omittedAfter int
 }
 
 // newestFirst puts those that last before all others.
@@ -66,32 +66,32 @@ func newestFirst(incidents []history.Incident, now time.Time) []history.Incident
 func newTimeline(incident history.Incident, now time.Time) timeline {
 	// The clock may have been set back since.
 	length := max(cmp.Or(incident.End, now).Sub(incident.Start), 0)
-	t := timeline{Incident: incident, Lasted: lasting(length)}
+	t := timeline{Incident: incident, lasted: lasting(length)}
 	length = max(length, axisParts*time.Second)
 	place := func(at time.Time) float64 {
 		return axisEnd * min(max(float64(at.Sub(incident.Start))/float64(length), 0), 1)
 	}
 	for i := range axisParts + 1 {
 		at := incident.Start.Add(length * time.Duration(i) / axisParts)
-		t.Axis = append(t.Axis, label{at.UTC().Format(time.TimeOnly), place(at)})
+		t.axis = append(t.axis, label{at.UTC().Format(time.TimeOnly), place(at)})
 	}
 
 	for i, e := range incident.Timeline {
-		t.Rows = append(t.Rows, timelineRow{e, offset(incident, e), incident.OmittedAfter(i)})
+		t.rows = append(t.rows, timelineRow{e, offset(incident, e), incident.OmittedAfter(i)})
 		l, title := t.lane(e), fmt.Sprintf("%s %s", e.Time.UTC().Format(time.TimeOnly), strings.TrimSpace(e.Action+" "+e.State))
-		s := span{State: e.State, Title: title, X: place(e.Time)}
-		if e.Kind == history.Dependent && len(l.Spans) == 0 && !e.Began.IsZero() {
-			s.X = place(e.Began) // the hold may be older than this process
+		s := span{state: e.State, title: title, x: place(e.Time)}
+		if e.Kind == history.Dependent && len(l.spans) == 0 && !e.Began.IsZero() {
+			s.x = place(e.Began) // the hold may be older than this process
 		}
-		switch goesOn := l.unfinished && l.Spans[len(l.Spans)-1].State == e.State; {
+		switch goesOn := l.unfinished && l.spans[len(l.spans)-1].state == e.State; {
 		case e.Kind == history.Action || e.Kind == history.Daemon:
-			l.Ticks = append(l.Ticks, s)
+			l.ticks = append(l.ticks, s)
 		case goesOn:
 		case e.State == "":
-			l.finish(s.X)
+			l.finish(s.x)
 		default:
-			l.finish(s.X)
-			l.Spans, l.unfinished = append(l.Spans, s), true
+			l.finish(s.x)
+			l.spans, l.unfinished = append(l.spans, s), true
 		}
 		// What happened in the part that was dropped is not known, so nothing is drawn there.
 		if incident.OmittedAfter(i) > 0 {
@@ -103,14 +103,14 @@ func newTimeline(incident history.Incident, now time.Time) timeline {
 	}
 	t.finish(100)
 	// Causes go above their effects.
-	t.Lanes = slices.Concat(
-		slices.DeleteFunc(slices.Clone(t.Lanes), func(l *lane) bool { return !l.probe }),
-		slices.DeleteFunc(t.Lanes, func(l *lane) bool { return l.probe }))
+	t.lanes = slices.Concat(
+		slices.DeleteFunc(slices.Clone(t.lanes), func(l *lane) bool { return !l.probe }),
+		slices.DeleteFunc(t.lanes, func(l *lane) bool { return l.probe }))
 	return t
 }
 
-// Markdown returns the address of the incident as Markdown.
-func (t timeline) Markdown() string {
+// markdown returns the address of the incident as Markdown.
+func (t timeline) markdown() string {
 	first := t.Timeline[0].Time.Format(time.RFC3339Nano)
 	return "history?" + url.Values{"target": {t.Target}, "incident": {first}, "format": {"markdown"}}.Encode()
 }
@@ -118,22 +118,22 @@ func (t timeline) Markdown() string {
 // lane returns an entry's lane, which a dependent shares with the actions on it.
 func (t *timeline) lane(e history.Entry) *lane {
 	name, probe := cmp.Or(e.Name, "Blackwatch"), e.Kind == history.Probe || e.Kind == history.Hosts
-	if i := slices.IndexFunc(t.Lanes, func(l *lane) bool { return l.Name == name && l.probe == probe }); i >= 0 {
-		return t.Lanes[i]
+	if i := slices.IndexFunc(t.lanes, func(l *lane) bool { return l.name == name && l.probe == probe }); i >= 0 {
+		return t.lanes[i]
 	}
-	t.Lanes = append(t.Lanes, &lane{Name: name, probe: probe})
-	return t.Lanes[len(t.Lanes)-1]
+	t.lanes = append(t.lanes, &lane{name: name, probe: probe})
+	return t.lanes[len(t.lanes)-1]
 }
 
 func (t *timeline) finish(x float64) {
-	for _, l := range t.Lanes {
+	for _, l := range t.lanes {
 		l.finish(x)
 	}
 }
 
 func (l *lane) finish(x float64) {
 	if l.unfinished {
-		last := &l.Spans[len(l.Spans)-1]
-		last.Width, l.unfinished = max(x-last.X, 0), false
+		last := &l.spans[len(l.spans)-1]
+		last.width, l.unfinished = max(x-last.x, 0), false
 	}
 }

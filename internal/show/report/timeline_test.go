@@ -38,13 +38,13 @@ func (r recorder) end() {
 }
 
 func drawn(t timeline) (lanes []string) {
-	for _, l := range t.Lanes {
-		text := l.Name + ":"
-		for _, s := range l.Spans {
-			text += fmt.Sprintf(" %s %.0f-%.0f", s.State, s.X, s.X+s.Width)
+	for _, l := range t.lanes {
+		text := l.name + ":"
+		for _, s := range l.spans {
+			text += fmt.Sprintf(" %s %.0f-%.0f", s.state, s.x, s.x+s.width)
 		}
-		for _, s := range l.Ticks {
-			text += fmt.Sprintf(" %s@%.0f", s.State, s.X)
+		for _, s := range l.ticks {
+			text += fmt.Sprintf(" %s@%.0f", s.state, s.x)
 		}
 		lanes = append(lanes, text)
 	}
@@ -158,7 +158,7 @@ func TestAStandbyThatSawAnIncidentFirstLinksToIt(t *testing.T) {
 	r.at(0, history.Probe, "kubelets", "Black")
 	began := noon.Add(2 * time.Second)
 	r.log.Record("prod", history.Entry{Time: began.Add(time.Second), Kind: history.Dependent, Name: "web", Effect: history.Opens, Onset: model.Onset{Start: began}})
-	link := newTimeline(r.log.Incidents()[0], noon.Add(time.Minute)).Markdown()
+	link := newTimeline(r.log.Incidents()[0], noon.Add(time.Minute)).markdown()
 	if got := get(t, Document{History: r.log}, "/"+link); !strings.Contains(got, "## Incident on prod") {
 		t.Errorf("%s leads to %q", link, got)
 	}
@@ -172,7 +172,7 @@ func TestAnIncidentsLinkLeavesOutThoseThatOverlapIt(t *testing.T) {
 		})
 	}
 	for i, cause := range []string{"dns", "webhook"} {
-		link := newTimeline(log.Incidents()[i], noon.AddDate(0, 0, 2)).Markdown()
+		link := newTimeline(log.Incidents()[i], noon.AddDate(0, 0, 2)).markdown()
 		if got := get(t, Document{History: log}, "/"+link); strings.Count(got, "## Incident") != 1 || !strings.Contains(got, "**Cause:** "+cause) {
 			t.Errorf("%s leads to %q", link, got)
 		}
