@@ -20,7 +20,7 @@ func (f Facts) Config() (string, error) {
 
 // ChartValues returns the config as the chart's values. Its pods have the cluster's own credentials, and no access to a host.
 func (f Facts) ChartValues() (string, error) {
-	f.ForChart, f.Connection, f.Host = true, config.Connection{}, nil
+	f.ForChart, f.Connection, f.Host, f.LeftOutOnHost = true, config.Connection{}, nil, nil
 	text, err := f.Config()
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package starter
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,5 +106,15 @@ func TestEveryDependentInTheAPIIsThatOfAnExample(t *testing.T) {
 				t.Errorf("no example has %s of target %s", d.Name, target.Name)
 			}
 		}
+	}
+}
+
+// The chart's pods have no access to a host, wherever init is run.
+func TestChartValuesGiveNoAdviceAboutHosts(t *testing.T) {
+	const advice = "For that, run this on a control-plane host"
+	facts := Facts{LeftOut: []string{"kured is not held"}, LeftOutOnHost: []string{advice}}
+	values, err := facts.ChartValues()
+	if err != nil || strings.Contains(values, advice) || !strings.Contains(values, "kured is not held") {
+		t.Errorf("the values (%v) are:\n%s", err, values)
 	}
 }

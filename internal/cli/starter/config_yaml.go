@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,7 +48,7 @@ func (d *draft) preface() {
 		d.add(`
 #   %s`, access)
 	}
-	for _, why := range d.LeftOut {
+	for _, why := range slices.Concat(d.LeftOut, d.LeftOutOnHost) {
 		d.add(`
 #
 # %s.`, why)

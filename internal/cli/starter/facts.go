@@ -55,8 +55,8 @@ type Facts struct {
 
 	Autoscaler, Karpenter bool
 	Deschedulers, Kureds  []metav1.ObjectMeta
-	// LeftOut says what was found and cannot be held, and why.
-	LeftOut []string
+	// LeftOut says which add-ons were found and cannot be held, and why. LeftOutOnHost says so of the control plane.
+	LeftOut, LeftOutOnHost []string
 	// HealthChecks is the apiVersion of Cluster API's MachineHealthChecks, if there are such.
 	HealthChecks string
 	Gardener     bool

@@ -49,7 +49,7 @@ func (l *look) parkable(pod controlhost.StaticPod) string {
 	if len(pod.Copies) == 0 {
 		return pod.Path
 	}
-	l.LeftOut = append(l.LeftOut, fmt.Sprintf("%s is neither held nor restarted, since the kubelet would go on running it from %q. "+
+	l.LeftOutOnHost = append(l.LeftOutOnHost, fmt.Sprintf("%s is neither held nor restarted, since the kubelet would go on running it from %q. "+
 		"Move that out of the directory, and run this again", pod.Name, strings.Join(pod.Copies, ", ")))
 	return ""
 }
@@ -58,9 +58,9 @@ func (l *look) parkable(pod controlhost.StaticPod) string {
 func (l *look) limits(hostRoot string) {
 	switch {
 	case l.k3s:
-		l.LeftOut = append(l.LeftOut, "k3s runs kube-controller-manager and kube-scheduler in one process with the apiserver, so neither can be held or restarted")
+		l.LeftOutOnHost = append(l.LeftOutOnHost, "k3s runs kube-controller-manager and kube-scheduler in one process with the apiserver, so neither can be held or restarted")
 	case l.Host == nil && l.hasStaticPods:
-		l.LeftOut = append(l.LeftOut, fmt.Sprintf("No static pod is held or restarted, since this machine has none of this cluster's in %s or %s. "+
+		l.LeftOutOnHost = append(l.LeftOutOnHost, fmt.Sprintf("No static pod is held or restarted, since this machine has none of this cluster's in %s or %s. "+
 			"For that, run this on a control-plane host", controlhost.KubeadmManifests, controlhost.Search{Root: hostRoot}.RKE2Manifests()))
 	}
 }
