@@ -53,10 +53,22 @@ func (f Finding) All() iter.Seq[Finding] {
 	}
 }
 
+// NewEffects returns the effects that add something. A second probe of the same kubelets does not, so its own effects take its place.
+func (f Finding) NewEffects() (effects []Finding) {
+	for _, effect := range f.Effects {
+		if f.Kind == kindNodeLeases && effect.Kind == kindNodeLeases && effect.Reason == f.Reason {
+			effects = append(effects, effect.NewEffects()...)
+		} else {
+			effects = append(effects, effect)
+		}
+	}
+	return effects
+}
+
 // Chain returns the summaries from f down its longest line of effects.
 func (f Finding) Chain() []string {
 	var longest []string
-	for _, effect := range f.Effects {
+	for _, effect := range f.NewEffects() {
 		if chain := effect.Chain(); len(chain) > len(longest) {
 			longest = chain
 		}

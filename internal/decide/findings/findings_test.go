@@ -203,6 +203,25 @@ func TestTwoProbesOfTheSameKubeletsMakeOneFinding(t *testing.T) {
 	}
 }
 
+func TestAStoryTellsOfTheSameKubeletsOnce(t *testing.T) {
+	silent := func(probe, reason string) Observation {
+		o := seen(kindNodeLeases, model.Black)
+		o.Probe, o.Reason, o.Message, o.Evidence.SilentNodes = probe, reason, reason, []string{"x"}
+		return o
+	}
+	for _, heldFor := range []string{"a", "b"} {
+		holds := []Hold{{Name: "autoscaler", Subject: "the autoscaler", DependsOn: []string{heldFor}}}
+		found := Diagnose(Input{Observations: []Observation{silent("a", "Silent"), silent("b", "Silent")}, Holds: holds})
+		if got, want := found[0].Story(), "Silent → Blackwatch is holding the autoscaler"; got != want {
+			t.Errorf("with a hold for %s, the story is %q, want %q", heldFor, got, want)
+		}
+	}
+	found := Diagnose(Input{Observations: []Observation{silent("a", "Dead"), silent("b", "Silent")}})
+	if got := found[0].Chain(); len(got) != 2 {
+		t.Errorf("the chain is %q, want both of two reasons", got)
+	}
+}
+
 func TestOneSubjectKeepsAllThatWasSeen(t *testing.T) {
 	early, late := backend("a", 0, 0), backend("a", 0, 0)
 	early.Degraded, early.Reason, early.Blocks, early.Since = true, "Lesser", []string{"an API"}, time.Unix(1, 0)

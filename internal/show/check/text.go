@@ -158,9 +158,9 @@ func (p *page) finding(f findings.Finding, first bool) {
 		p.details("so:", []string{f.Consequence})
 	}
 	var others []string
-	for effect := range f.All() {
-		if !slices.Contains(chain, effect.Summary) {
-			others = append(others, effect.Summary)
+	for queue := f.NewEffects(); len(queue) > 0; queue = append(queue[1:], queue[0].NewEffects()...) {
+		if !slices.Contains(chain, queue[0].Summary) {
+			others = append(others, queue[0].Summary)
 		}
 	}
 	p.details("and so:", others)

@@ -86,9 +86,9 @@ func (t rankedTarget) mutedFaults() []findings.Finding {
 
 // Follows returns the summaries of the cause's effects, nearest first. What we have stopped on purpose is none.
 func (c cause) Follows() (summaries []string) {
-	for queue := c.Effects; len(queue) > 0; queue = queue[1:] {
+	for queue := c.NewEffects(); len(queue) > 0; queue = queue[1:] {
 		if !isOurDoing(queue[0]) {
-			summaries, queue = append(summaries, Gist(queue[0].Summary)), append(slices.Clip(queue), queue[0].Effects...)
+			summaries, queue = append(summaries, Gist(queue[0].Summary)), append(slices.Clip(queue), queue[0].NewEffects()...)
 		}
 	}
 	if more := len(summaries) - mostEffects; more > 1 {
