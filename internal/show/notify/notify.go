@@ -67,8 +67,12 @@ func run(ctx context.Context, receivers []config.Notify, src Source, status *Sta
 			box.put(d, firing, pages)
 		}
 		src.SetPages(pages)
-		// A large fleet's report is costly, so it is read less often.
-		if !loop.Sleep(ctx, min(max(pollInterval, 50*time.Since(began)), slowestPoll)) {
+		// A large fleet's report is costly, so it is read less often. But a peer waits only so long for a page that we have claimed.
+		pause := min(max(pollInterval, 50*time.Since(began)), slowestPoll)
+		if hasClaim(pages) {
+			pause = pollInterval
+		}
+		if !loop.Sleep(ctx, pause) {
 			return
 		}
 	}

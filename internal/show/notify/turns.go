@@ -69,6 +69,16 @@ func (t *turns) put(d report.Document, firing alerts, pages map[string]model.Pag
 	t.box.put(d, ours)
 }
 
+// hasClaim reports whether some page is claimed, and not yet delivered.
+func hasClaim(byTarget map[string]model.Pages) bool {
+	for _, pages := range byTarget {
+		if slices.Contains(slices.Collect(maps.Values(pages)), model.PageClaimed) {
+			return true
+		}
+	}
+	return false
+}
+
 // ofOneInstance are the alerts whose cause may lie with the instance. Only their descriptions tell one cause from two.
 var ofOneInstance = []string{"BlackwatchBlind", "BlackwatchCannotAct", "BlackwatchActionFailing"}
 

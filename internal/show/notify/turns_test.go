@@ -29,6 +29,8 @@ type peer struct {
 type leases struct {
 	sync.Mutex
 	pages map[string]model.Pages
+	// reportTime passes between a peer's reading of the Leases and its next step.
+	reportTime time.Duration
 }
 
 func (l *leases) start(t *testing.T, name string, receivers ...config.Notify) *peer {
@@ -48,6 +50,7 @@ func (p *peer) SetPages(byTarget map[string]model.Pages) {
 }
 
 func (p *peer) Report() report.Document {
+	defer time.Sleep(p.leases.reportTime)
 	d := p.world.Report()
 	target := &d.Targets[0]
 	p.mu.Lock()
@@ -83,6 +86,21 @@ func TestAPeerTakesOverRepeatsThatFail(t *testing.T) {
 		first.after(0, func() { first.refuse = http.StatusBadGateway })
 		if len(second.after(3*time.Minute, func() {})) == 0 {
 			t.Error("nobody keeps the alert firing")
+		}
+	})
+}
+
+// On a busy host a report is slow, and so reports are read less often.
+func TestBusyPeersThatClaimAtOnceStillPageOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &leases{pages: map[string]model.Pages{}, reportTime: 100 * time.Millisecond}
+		first, second := l.start(t, "a", alertmanager), l.start(t, "b", alertmanager)
+		first.after(0, func() { first.state = probe.Black })
+		sent := second.after(30*time.Second, func() { second.state = probe.Black })
+		first.mu.Lock()
+		defer first.mu.Unlock()
+		if sent = append(sent, first.bodies...); len(sent) != 1 {
+			t.Errorf("sent %q, want one page", sent)
 		}
 	})
 }
