@@ -120,7 +120,8 @@ func (c Cluster) Connection() (config.Connection, error) {
 	case os.Getenv("KUBERNETES_SERVICE_HOST") != "" && c.Context == "":
 		return config.Connection{Server: c.Server, ServerName: c.ServerName}, nil
 	default:
-		return config.Connection{}, fmt.Errorf("there is no kubeconfig at %s: give --kubeconfig or --config", strings.Join(candidates, " or "))
+		return config.Connection{}, fmt.Errorf("there is no kubeconfig at %s: give --kubeconfig or --config. On a kubeadm host, try --kubeconfig /etc/kubernetes/admin.conf",
+			strings.Join(candidates, " or "))
 	}
 
 	kubeconfig, err := rules.Load()
