@@ -28,12 +28,16 @@ for unit in blackwatch.service blackwatch-maxhold.service blackwatch-maxhold.tim
 	put 644 "deploy/systemd/$unit" "usr/lib/systemd/system/$unit"
 done
 put 644 deploy/systemd/blackwatch.default etc/default/blackwatch
-put 644 deploy/systemd/config.yaml etc/blackwatch/config.yaml
+# A receiver's URL in the config is a credential.
+put 600 deploy/systemd/config.yaml etc/blackwatch/config.yaml
 put 644 deploy/systemd/rbac.yaml usr/share/blackwatch/rbac.yaml
 for roles in deploy/rbac/*.yaml; do
 	put 644 "$roles" "usr/share/blackwatch/rbac/${roles##*/}"
 done
-put 644 docs/guides/hosts.md usr/share/doc/blackwatch/hosts.md
+# The whole manual, so that its links work on a host that has lost its network.
+for page in README.md CHANGELOG.md docs/*.md docs/*/*.md; do
+	put 644 "$page" "usr/share/doc/blackwatch/$page"
+done
 put 644 LICENSE usr/share/doc/blackwatch/copyright
 for script in postinst prerm postrm; do
 	put 755 "deploy/deb/$script" "DEBIAN/$script"

@@ -40,7 +40,15 @@ func TestPackageInstallsAndItsBinaryDoesTheMainJob(t *testing.T) {
 	// With --root, the package's scripts leave this machine's systemd alone.
 	harness.Must(t, os.MkdirAll(filepath.Join(root, "var/lib/dpkg"), 0o755))
 	dpkg := []string{"--root", root, "--log", os.DevNull, "--force-script-chrootless", "--force-not-root", "--force-bad-path"}
-	hostTool(t, "dpkg", append(dpkg, "--install", filepath.Join(dist, "blackwatch_1.2.3~rc1_"+runtime.GOARCH+".deb"))...)
+	installed := hostTool(t, "dpkg", append(dpkg, "--install", filepath.Join(dist, "blackwatch_1.2.3~rc1_"+runtime.GOARCH+".deb"))...)
+	const guide = "/usr/share/doc/blackwatch/docs/guides/hosts.md"
+	coreWantText(t, "the installation's output", installed, guide)
+	hostTool(t, "ls", filepath.Join(root, guide), filepath.Join(root, filepath.Dir(guide), "../on-call.md"))
+	config, err := os.Stat(filepath.Join(root, "etc/blackwatch/config.yaml"))
+	harness.Must(t, err)
+	if mode := config.Mode().Perm(); mode != 0o600 {
+		t.Errorf("the config has mode %o, so others can read its receivers' tokens", mode)
+	}
 	for path, shipped := range map[string]string{
 		"usr/lib/systemd/system/blackwatch.service":         "blackwatch.service",
 		"usr/lib/systemd/system/blackwatch-maxhold.service": "blackwatch-maxhold.service",
