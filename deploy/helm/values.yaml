@@ -51,7 +51,7 @@ rbac:
   # The resource of each kind whose plural is irregular, such as {Endpoints: endpoints}.
   plurals: {}
   # More rules for the ClusterRole, as for a cluster-scoped dependent of a discovered target when `namespaces` is a list.
-  # Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/guides/managed-cluster.md.
+  # Add the verb "write" to one that writes Leases or Nodes, or deletes pods: see docs/reference/permissions.md.
   extraRules: []
 
 podDisruptionBudget:

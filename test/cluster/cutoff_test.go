@@ -20,6 +20,7 @@ func TestCutOffWorkersKeepTheirPodsServing(t *testing.T) {
 	o := w.cutOff(w.Workers...)
 	o.watchUntil(longOutage)
 	d.waitKept(3)
+	checkAsOnCall(t, w.ControlPlane)
 	o.end()
 	o.wantSavedByKeeping()
 	d.waitAllUp()

@@ -121,12 +121,23 @@ func removeFromHost(guide *manual.Page, d *daemon) {
 	d.t.Helper()
 	d.node.Run(guide.Quote("systemctl reload blackwatch"))
 	d.t.Log(d.node.Run(guide.Commands("--for 1h") + guide.Commands("release --state-dir")))
-	d.t.Log(d.node.Run(adminTerminal(guide) + guide.Commands("apt purge")))
+	d.t.Log(d.node.Run(adminTerminal(guide) + guide.Commands("| kubectl delete") + guide.Commands("apt purge")))
 
 	if _, err := os.Stat(d.node.Path("/usr/bin/blackwatch")); !os.IsNotExist(err) || d.node.PID("blackwatch") != 0 {
 		d.t.Errorf("the program (%v) or its process is left", err)
 	}
 	wantNoGrantLeft(d.t, d.node.Cluster)
+	if leases := d.node.Cluster.Kubectl("get", "leases", "--namespace=kube-system", "--output=name"); strings.Contains(leases, "blackwatch") {
+		d.t.Errorf("left behind:\n%s", leases)
+	}
+}
+
+// checkAsOnCall runs the on-call page's check for a host, in a fresh root shell, while the workers are cut off.
+func checkAsOnCall(t *testing.T, host *cluster.Node) {
+	t.Helper()
+	onHost, _, _ := strings.Cut(manual.Read(t, "docs/on-call.md").Commands("blackwatch check"), "\n")
+	output, _ := host.Try(onHost) // it exits with 2 in an outage
+	wantOutput(t, output, "Root cause: 3 of 3 nodes", "keeps 3 nodes Ready")
 }
 
 func wantNoGrantLeft(t *testing.T, c *cluster.Cluster) {
