@@ -14,11 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 )
 
 var (
@@ -65,10 +67,17 @@ func (p apiServer) Probe(ctx context.Context) Result {
 	result := judgeReadyz(reply, err, reached.Load())
 	result.Evidence.Certificates = expiry.OfServer(*served.Load(), now)
 	if config, err := conn.Current(); err == nil {
-		result.Evidence.Certificates = append(result.Evidence.Certificates, expiry.OfKubeconfig(config, now)...)
+		result.Evidence.Certificates = append(result.Evidence.Certificates, KubeconfigCertificates(config, now)...)
 	}
 	result.Warnings = expiry.Warnings(result.Evidence.Certificates, now)
 	return blameExpiry(result, now)
+}
+
+// KubeconfigCertificates returns the dates of our client certificate and our CA bundle, as far as they can be parsed.
+func KubeconfigCertificates(config *rest.Config, now time.Time) []evidence.Certificate {
+	client, _ := cert.ParseCertsPEM(config.CertData)
+	authorities, _ := cert.ParseCertsPEM(config.CAData)
+	return expiry.OfKubeconfig(client, authorities, now)
 }
 
 // servedChain leaves out the CA, which is ours, and whatever a server sends that no client needs.

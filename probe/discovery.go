@@ -153,7 +153,7 @@ func (p *discoveryProbe) worthAsking(ctx context.Context, groups metav1.APIGroup
 		for _, version := range group.Versions {
 			v := servedVersion{group: group.Name, version: version.Version}
 			var remote bool
-			if v.aggregation, remote = aggregated[v.String()]; remote || p.requires(v) || err != nil && !admission.BuiltIn(v.group) {
+			if v.aggregation, remote = aggregated[v.String()]; remote || p.requires(v) || err != nil && !model.IsBuiltInGroup(v.group) {
 				versions = append(versions, v)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
@@ -100,7 +101,7 @@ func (p *nodeLeases) listLeases(ctx context.Context, step policy.NodeStep) (poli
 	if err != nil {
 		return policy.LeaseList{Read: leaseage.Read{Sent: sent}, Failure: readFailure(err)}, err
 	}
-	p.wrongClocks = nodelist.ClockWarnings(stamps)
+	p.wrongClocks = diagnosis.ClockWarnings(stamps)
 	return policy.LeaseList{
 		Read:            leaseRead(list.First, stamps),
 		ResourceVersion: list.ResourceVersion,

@@ -11,6 +11,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
@@ -45,16 +46,16 @@ type webhooks struct {
 	onsets map[evidence.Subject]time.Time
 }
 
-var webhookFaults = map[admission.Fault]Result{
-	admission.Failing:     {Reason: model.ReasonWebhookFailing, Message: "cannot be called"},
-	admission.Refused:     {Reason: model.ReasonWebhookRefused, Message: "refuses connections"},
-	admission.Hanging:     {Reason: model.ReasonWebhookTimeout, Message: "hangs until its timeout"},
-	admission.BadTLS:      {Reason: model.ReasonWebhookTLSError, Message: "fails the TLS handshake"},
-	admission.NoService:   {Reason: model.ReasonWebhookServiceMissing, Message: "points to a missing Service"},
-	admission.NoEndpoints: {Reason: model.ReasonWebhookNoEndpoints, Message: "has no ready endpoint"},
-	admission.Unreachable: {Reason: model.ReasonWebhookUnreachable, Message: "is unreachable"},
-	admission.BadReply:    {Reason: model.ReasonWebhookBadReply, Message: "sends a bad reply"},
-	admission.NoTunnel:    {Reason: model.ReasonTunnelUnavailable, Message: "cannot be dialled"},
+var webhookFaults = map[webhook.Fault]Result{
+	webhook.Failing:     {Reason: model.ReasonWebhookFailing, Message: "cannot be called"},
+	webhook.Refused:     {Reason: model.ReasonWebhookRefused, Message: "refuses connections"},
+	webhook.Hanging:     {Reason: model.ReasonWebhookTimeout, Message: "hangs until its timeout"},
+	webhook.BadTLS:      {Reason: model.ReasonWebhookTLSError, Message: "fails the TLS handshake"},
+	webhook.NoService:   {Reason: model.ReasonWebhookServiceMissing, Message: "points to a missing Service"},
+	webhook.NoEndpoints: {Reason: model.ReasonWebhookNoEndpoints, Message: "has no ready endpoint"},
+	webhook.Unreachable: {Reason: model.ReasonWebhookUnreachable, Message: "is unreachable"},
+	webhook.BadReply:    {Reason: model.ReasonWebhookBadReply, Message: "sends a bad reply"},
+	webhook.NoTunnel:    {Reason: model.ReasonTunnelUnavailable, Message: "cannot be dialled"},
 }
 
 func (p *webhooks) Probe(ctx context.Context) Result {
@@ -100,11 +101,11 @@ func (p *webhooks) judge(survey admission.Survey) Result {
 	alive := 0
 	for _, f := range survey.Findings {
 		switch {
-		case f.Health == admission.Alive:
+		case f.Health == webhook.Alive:
 			alive++
-		case f.Health == admission.Suspect:
+		case f.Health == webhook.Suspect:
 			suspects = append(suspects, f.Hook.Name)
-		case f.Health == admission.NotExercised:
+		case f.Health == webhook.NotExercised:
 			unseen = append(unseen, f)
 		case f.Hook.FailOpen || f.Idle:
 			open = append(open, f)
@@ -122,7 +123,7 @@ func (p *webhooks) judge(survey admission.Survey) Result {
 	case len(open) > 0:
 		return blameWebhooks(Degraded, open)
 	case len(suspects) > 0:
-		return Result{State: Degraded, Reason: webhookFaults[admission.Hanging].Reason,
+		return Result{State: Degraded, Reason: webhookFaults[webhook.Hanging].Reason,
 			Message: "one of these webhooks hangs and fails open; grant get /metrics to learn which: " + firstFew(suspects)}
 	case len(survey.Findings) == 0:
 		return Result{State: Up, Reason: model.ReasonNoWebhooks, Message: "no webhooks to try"}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
@@ -13,7 +14,7 @@ func briefly(detail string) string { return evidence.Cut(detail, 300) }
 
 // blocking reports whether a webhook's fault refuses somebody's requests.
 func blocking(f admission.Finding) bool {
-	return f.Health == admission.Broken && !f.Hook.FailOpen && !f.Idle
+	return f.Health == webhook.Broken && !f.Hook.FailOpen && !f.Idle
 }
 
 // backendFaults returns one fault for each backend, however many webhooks it serves.
@@ -23,9 +24,9 @@ func backendFaults(findings []admission.Finding) (faults []evidence.Fault) {
 	for _, f := range findings {
 		subject := f.Hook.Backend()
 		switch {
-		case f.Health == admission.Suspect:
-			subject, f.Fault = evidence.Subject{Kind: evidence.Webhook}, admission.Hanging
-		case f.Health != admission.Broken:
+		case f.Health == webhook.Suspect:
+			subject, f.Fault = evidence.Subject{Kind: evidence.Webhook}, webhook.Hanging
+		case f.Health != webhook.Broken:
 			continue
 		}
 		if broken[subject] == nil {
@@ -43,7 +44,7 @@ func backendFaults(findings []admission.Finding) (faults []evidence.Fault) {
 func backendFault(backend evidence.Subject, hooks []admission.Finding) evidence.Fault {
 	// The one that speaks for all blocks something, and knows how it is broken.
 	weight := func(f admission.Finding) int {
-		return slices.Index([]bool{blocking(f) && f.Fault != admission.Failing, blocking(f), f.Fault != admission.Failing, true}, true)
+		return slices.Index([]bool{blocking(f) && f.Fault != webhook.Failing, blocking(f), f.Fault != webhook.Failing, true}, true)
 	}
 	slices.SortStableFunc(hooks, func(a, b admission.Finding) int { return weight(a) - weight(b) })
 	lead := hooks[0]
@@ -51,7 +52,7 @@ func backendFault(backend evidence.Subject, hooks []admission.Finding) evidence.
 	fault := describeBackend(backend, hooks)
 	fault.Degraded = !blocking(lead)
 	var (
-		scope    admission.Scope
+		scope    webhook.Scope
 		bypassed []string
 		// deadlocked are those that block the control plane, or the pods that would mend them.
 		deadlocked []admission.Finding
@@ -68,7 +69,7 @@ func backendFault(backend evidence.Subject, hooks []admission.Finding) evidence.
 			if f.Risk != "" {
 				deadlocked = append(deadlocked, f)
 			}
-		case f.Fault == admission.Hanging:
+		case f.Fault == webhook.Hanging:
 			// Controllers give up on a renewal before the apiserver gives up on the webhook.
 			scope.Stops |= f.Scope.Stops & (evidence.LeaderLeases | evidence.NodeLeases | evidence.AccessReviews)
 		}
@@ -94,13 +95,13 @@ func describeBackend(backend evidence.Subject, hooks []admission.Finding) eviden
 	how := webhookFaults[lead.Fault]
 	fault := evidence.Fault{Subject: backend, Reason: how.Reason}
 	switch {
-	case lead.Health == admission.Suspect:
+	case lead.Health == webhook.Suspect:
 		fault.Summary = "one of these webhooks hangs and fails open: " + firstFew(hookNames(hooks))
-	case len(hooks) == 1 && lead.Fault == admission.Refused:
+	case len(hooks) == 1 && lead.Fault == webhook.Refused:
 		fault.Summary = lead.Hook.String() + " is unreachable"
 	case len(hooks) == 1:
 		fault.Summary = lead.Hook.String() + " " + how.Message
-	case lead.Fault == admission.NoService:
+	case lead.Fault == webhook.NoService:
 		fault.Summary = fmt.Sprintf("%s is missing, and %d webhooks call it", backend, len(hooks))
 	case backend.Kind == evidence.Host:
 		fault.Summary = fmt.Sprintf("%s, the backend of webhooks %s, %s", backend.Name, evidence.List(hookNames(hooks), 2), how.Message)
@@ -114,24 +115,24 @@ func describeBackend(backend evidence.Subject, hooks []admission.Finding) eviden
 	switch {
 	case lead.Idle && !lead.Hook.FailOpen:
 		fault.Consequence = "nothing is known to need it yet, but whatever does will be refused"
-	case !blocking(lead) && lead.Fault == admission.Hanging:
+	case !blocking(lead) && lead.Fault == webhook.Hanging:
 		fault.Consequence = "its policy is not enforced, and every write that it covers waits for its timeout"
 	case !blocking(lead):
 		fault.Consequence = "its policy is not enforced"
-	case lead.Hook.Phase == admission.Conversion:
+	case lead.Hook.Phase == webhook.Conversion:
 		fault.Consequence = "these objects cannot be read or written in other versions, and garbage collection may stall"
 	default:
 		fault.Consequence = "every write that it covers is refused"
 	}
 
-	if backend.Kind != evidence.Service || lead.Fault == admission.BadTLS || lead.Fault == admission.NoService {
+	if backend.Kind != evidence.Service || lead.Fault == webhook.BadTLS || lead.Fault == webhook.NoService {
 		fault.Look = evidence.Kubectl("get", lead.Hook.Owner(), "-o", "yaml")
 	}
-	unanswered := slices.Contains([]admission.Fault{admission.Hanging, admission.Unreachable, admission.Failing}, lead.Fault)
+	unanswered := slices.Contains([]webhook.Fault{webhook.Hanging, webhook.Unreachable, webhook.Failing}, lead.Fault)
 	switch {
-	case lead.Fault == admission.NoEndpoints:
+	case lead.Fault == webhook.NoEndpoints:
 		fault.Needs = evidence.LiveNodes
-	case lead.Fault == admission.NoTunnel:
+	case lead.Fault == webhook.NoTunnel:
 		fault.Needs = evidence.ClusterNetwork
 	case unanswered && backend.Kind == evidence.Service:
 		fault.Needs = evidence.BackendNetwork
@@ -145,7 +146,7 @@ func describeBackend(backend evidence.Subject, hooks []admission.Finding) eviden
 func pathsProven(findings []admission.Finding) (works evidence.Capability) {
 	for _, f := range findings {
 		switch {
-		case f.Health != admission.Alive:
+		case f.Health != webhook.Alive:
 		case f.Hook.Backend().Kind == evidence.Service:
 			works |= evidence.BackendNetwork
 		default:

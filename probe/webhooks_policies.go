@@ -5,15 +5,15 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 // blamePolicies adds the ValidatingAdmissionPolicies that block the cluster to what the webhooks gave.
-func blamePolicies(result *Result, denials []admission.PolicyDenial) {
+func blamePolicies(result *Result, denials []webhook.PolicyDenial) {
 	for _, denial := range denials {
 		fault := policyFault(denial)
-		if denial.Breadth == admission.OurSample {
+		if denial.Breadth == webhook.OurSample {
 			result.Warnings = append(result.Warnings, fault.Summary+": "+fault.Details[0])
 			continue
 		}
@@ -28,22 +28,22 @@ func blamePolicies(result *Result, denials []admission.PolicyDenial) {
 	}
 }
 
-func policyFault(denial admission.PolicyDenial) evidence.Fault {
+func policyFault(denial webhook.PolicyDenial) evidence.Fault {
 	fault := evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Policy, Name: denial.Policy}, Details: []string{briefly(denial.Message)},
 		Blocks: denial.Scope.Blocks, Stops: denial.Scope.Stops,
 	}
 	who := denial.Who()
 	switch denial.Breadth {
-	case admission.OurSample:
+	case webhook.OurSample:
 		fault.Summary = who + " denies our sample pod, and may deny others"
-	case admission.ExistingPods:
+	case webhook.ExistingPods:
 		fault.Reason, fault.Degraded, fault.Summary = model.ReasonPolicyDeniesPods, true, who+" denies pods like those that exist"
 		fault.Consequence = "they would not be replaced"
-	case admission.Misconfigured:
+	case webhook.Misconfigured:
 		fault.Reason, fault.Summary = model.ReasonPolicyMisconfigured, who+" cannot be evaluated, and fails closed"
 		fault.Repair, fault.Undo = denial.Repair()
-	case admission.Unconditional:
+	case webhook.Unconditional:
 		fault.Reason, fault.Summary = model.ReasonPolicyDeniesAll, fmt.Sprintf("%s denies %s", who, evidence.List(fault.Blocks, 1))
 		fault.Repair, fault.Undo = denial.Repair()
 	}

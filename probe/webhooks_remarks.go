@@ -5,10 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 )
 
 // remark adds what does not bear on dependents. Each kind of warning takes one line, however many webhooks it is
@@ -17,7 +18,7 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 	var risky, untried []admission.Finding
 	warn := func(text string) { result.Warnings = append(result.Warnings, text) }
 	for _, f := range survey.Findings {
-		if f.Health == admission.NotExercised {
+		if f.Health == webhook.NotExercised {
 			untried = append(untried, f)
 			result.Evidence.Notes = append(result.Evidence.Notes, notTried(f))
 		}
@@ -26,7 +27,7 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 			result.Evidence.Notes = append(result.Evidence.Notes, blackHole(f))
 		}
 		result.Evidence.BypassSeen = result.Evidence.BypassSeen || f.Hook.Bypassed
-		if f.Hook.Bypassed && f.Health != admission.Broken {
+		if f.Hook.Bypassed && f.Health != webhook.Broken {
 			warn("a bypass of Blackwatch's is in force on " + f.Hook.String())
 		}
 	}

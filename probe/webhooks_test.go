@@ -6,6 +6,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
@@ -15,13 +16,13 @@ func TestWebhooksVerdictWhenSomeAreOutOfSight(t *testing.T) {
 	}
 	var (
 		denied     = obstacle(403, `pods is forbidden: User "u" cannot create`)
-		alive      = admission.Finding{Hook: &admission.Hook{Name: "alive"}, Health: admission.Alive}
-		dead       = admission.Finding{Hook: &admission.Hook{Name: "dead"}, Health: admission.Broken}
-		deadOpen   = admission.Finding{Hook: &admission.Hook{Name: "open", FailOpen: true}, Health: admission.Broken}
-		suspect    = admission.Finding{Hook: &admission.Hook{Name: "suspect", FailOpen: true}, Health: admission.Suspect}
-		deleteOnly = admission.Finding{Hook: &admission.Hook{Name: "x"}}
-		notGranted = admission.Finding{Hook: &admission.Hook{Name: "x"}, Obstacle: denied}
-		throttled  = admission.Finding{Hook: &admission.Hook{Name: "x"}, Obstacle: obstacle(429, "")}
+		alive      = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "alive"}, Health: webhook.Alive}}
+		dead       = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "dead"}, Health: webhook.Broken}}
+		deadOpen   = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "open", FailOpen: true}, Health: webhook.Broken}}
+		suspect    = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "suspect", FailOpen: true}, Health: webhook.Suspect}}
+		deleteOnly = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "x"}}}
+		notGranted = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "x"}}, Obstacle: denied}
+		throttled  = admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "x"}}, Obstacle: obstacle(429, "")}
 	)
 	of := func(findings ...admission.Finding) admission.Survey { return admission.Survey{Findings: findings} }
 	for name, tc := range map[string]struct {

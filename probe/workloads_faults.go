@@ -116,7 +116,7 @@ func (f faults) result(upReason, upMessage string) Result {
 }
 
 // excerptOf bounds text that an object's controller wrote.
-func excerptOf(text string) string { return evidence.Cut(kube.WithoutWebhookPaths(text), 500) }
+func excerptOf(text string) string { return evidence.Cut(evidence.WithoutWebhookPaths(text), 500) }
 
 func reasonAndMessage(reason, message string) string {
 	return cmp.Or(message, reason, "no reason given")

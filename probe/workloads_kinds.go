@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/podstatus"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/podlist"
 )
 
 // workloadHealth is what the three kinds have in common.
@@ -43,7 +43,7 @@ type workloadHealth struct {
 	// A DaemonSet has a pod on each of scheduled nodes, and unavailable of those are not.
 	scheduled, unavailable int32
 	// pods is nil unless they were read.
-	pods *podlist.Report
+	pods *podstatus.Report
 }
 
 var workloadKinds = []struct {

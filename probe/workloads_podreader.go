@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/podstatus"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/podlist"
@@ -49,8 +50,9 @@ func (r *podReader) read(ctx context.Context, failing []workloadHealth) {
 		if err != nil || len(pods.Failing) == 0 {
 			return
 		}
-		if failing[i].pods = pods; pods.AwaitsSandbox() && mayList(kube.Events) {
-			_ = pods.ExplainSandboxes(ctx, r.cluster, w.Namespace) // their status stands without
+		failing[i].pods = pods
+		if oldest, found := pods.OldestWithoutSandbox(); found && mayList(kube.Events) {
+			_ = podlist.ReadSandboxEvents(ctx, r.cluster, w.Namespace, oldest, pods) // their status stands without
 		}
 	})
 	r.failedOn = map[types.UID][]string{}
@@ -74,7 +76,7 @@ func beyondLimitsFirst(failing []workloadHealth) {
 	})
 }
 
-func (r *podReader) podsOf(ctx context.Context, w workloadHealth, unreadyNodes func() []string) (*podlist.Report, error) {
+func (r *podReader) podsOf(ctx context.Context, w workloadHealth, unreadyNodes func() []string) (*podstatus.Report, error) {
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
 		return nil, err

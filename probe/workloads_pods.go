@@ -3,9 +3,9 @@ package probe
 import (
 	"slices"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/podstatus"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/podlist"
 )
 
 // account says what is wrong with a workload that lacks ready pods, and why.
@@ -49,7 +49,7 @@ func (w workloadHealth) sandboxFaults() []evidence.Fault {
 		return nil
 	}
 	for _, pod := range w.pods.Failing {
-		if pod.State != podlist.StateNoNetwork {
+		if pod.State != podstatus.StateNoNetwork {
 			continue
 		}
 		fault.Members = append(fault.Members, evidence.Member{Node: pod.Node, Lacks: evidence.PodNetwork, Transient: pod.Transient})
@@ -64,7 +64,7 @@ func (w workloadHealth) sandboxFaults() []evidence.Fault {
 }
 
 func (w workloadHealth) findsNoNode() bool {
-	return w.pods != nil && slices.ContainsFunc(w.pods.Failing, func(pod podlist.Pod) bool { return pod.State == podlist.StateNoNodes })
+	return w.pods != nil && slices.ContainsFunc(w.pods.Failing, func(pod podstatus.Pod) bool { return pod.State == podstatus.StateNoNodes })
 }
 
 // noNodeFaults returns a fault if the scheduler knows no node, for a target that has no probe of nodes.

@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/podstatus"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/podlist"
 )
 
 const (
@@ -105,12 +105,12 @@ func (s *staticPods) hostsWithout(component string) (hosts []string) {
 
 // faultOf returns nil if the component is ready or starting on each of its hosts. The text follows its name.
 func (s *staticPods) faultOf(component string) (_ *evidence.Fault, text string) {
-	var list podlist.List
+	var list podstatus.List
 	for _, host := range slices.Sorted(maps.Keys(s.byComponent[component])) {
 		list.Add(s.byComponent[component][host])
 	}
 	pods, missing := list.Report(s.now, 0), s.hostsWithout(component)
-	pods.Failing = slices.DeleteFunc(pods.Failing, func(pod podlist.Pod) bool { return pod.Transient })
+	pods.Failing = slices.DeleteFunc(pods.Failing, func(pod podstatus.Pod) bool { return pod.Transient })
 	down := slices.Concat(pods.Nodes(), missing)
 	if len(down) == 0 {
 		return nil, ""

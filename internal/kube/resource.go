@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 // ErrNoSuchKind marks a kind that the cluster does not serve.
 var ErrNoSuchKind = errors.New("the cluster has no such kind")
 
 // Resource is a collection in the API.
-type Resource struct {
-	Group, Version, Name string
-	ClusterScoped        bool
-}
+type Resource = model.Resource
 
 // The resources that several packages use.
 var (
@@ -58,28 +56,6 @@ var builtIn = map[[2]string]Resource{
 	{"apps/v1", "DaemonSet"}:   DaemonSets,
 }
 
-// Path returns the URL path of the collection or, given a name and perhaps a subresource, of one object.
-// An empty namespace means all.
-func (r Resource) Path(namespace string, name ...string) string {
-	prefix := groupPath(r.Group, r.Version)
-	if namespace != "" && !r.ClusterScoped {
-		prefix = path.Join(prefix, "namespaces", namespace)
-	}
-	return path.Join(prefix, r.Name, path.Join(name...))
-}
-
-// String returns the name that kubectl and RBAC know the resource by.
-func (r Resource) String() string {
-	return schema.GroupResource{Group: r.Group, Resource: r.Name}.String()
-}
-
-func groupPath(group, version string) string {
-	if group == "" {
-		return path.Join("/api", version)
-	}
-	return path.Join("/apis", group, version)
-}
-
 // Resource finds the collection of a kind. It reads only that group's discovery, so a broken API elsewhere is harmless.
 func (c *Connection) Resource(ctx context.Context, apiVersion, kind string) (Resource, error) {
 	key := [2]string{apiVersion, kind}
@@ -97,7 +73,7 @@ func (c *Connection) Resource(ctx context.Context, apiVersion, kind string) (Res
 	if err != nil {
 		return Resource{}, err
 	}
-	list, err := Get[metav1.APIResourceList](ctx, c, groupPath(gv.Group, gv.Version))
+	list, err := Get[metav1.APIResourceList](ctx, c, model.GroupPath(gv.Group, gv.Version))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return Resource{}, fmt.Errorf("discover %s: %w", apiVersion, err)
 	}

@@ -18,7 +18,6 @@ import (
 var (
 	// statusOpening finds the message of a Status that was cut off at maxErrorBody.
 	statusOpening = regexp.MustCompile(`"status":\s*"Failure".*?"message":\s*("(?:[^"\\]|\\[^u]|\\u\w{4})*)`)
-	webhookURL    = regexp.MustCompile(`(Post "https://[^/?"]*)[^"]*"`)
 )
 
 // statusError returns nil for a 2xx, and otherwise an error that apierrors understands.
@@ -35,7 +34,7 @@ func statusError(code int, header http.Header, body []byte) error {
 	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil && status.Details == nil {
 		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
 	}
-	status.Code, status.Message = int32(code), evidence.Cut(WithoutWebhookPaths(status.Message), maxMessage)
+	status.Code, status.Message = int32(code), evidence.Cut(evidence.WithoutWebhookPaths(status.Message), maxMessage)
 	return &apierrors.StatusError{ErrStatus: status}
 }
 
@@ -56,6 +55,3 @@ func decodeStatus(body []byte) (status metav1.Status) {
 	}
 	return status
 }
-
-// WithoutWebhookPaths cuts the webhook URLs in an apiserver's message down to their hosts, since a path may hold a token.
-func WithoutWebhookPaths(message string) string { return webhookURL.ReplaceAllString(message, `$1"`) }

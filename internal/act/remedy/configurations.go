@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
@@ -20,7 +21,7 @@ import (
 // The entry is false, so that the webhook is skipped, for real writes of the control plane and for the dry runs that
 // ask to see what stands behind it. It cannot lapse by itself, since CEL has no clock there.
 const (
-	bypassExpression = `has(request.dryRun) && request.dryRun ? !(` + admission.PastBypassCondition + `) : !(` + byControlPlane + `)`
+	bypassExpression = `has(request.dryRun) && request.dryRun ? !(` + webhook.PastBypassCondition + `) : !(` + byControlPlane + `)`
 	// Exempting Leases alone would give controllers their leadership back but not their work.
 	byControlPlane = `(has(request.userInfo.username) && request.userInfo.username in ["system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"]) || ` +
 		`(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ["system:nodes", "system:serviceaccounts:kube-system"]))`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
@@ -50,8 +51,8 @@ func (n *namesakes) survey(ctx context.Context) (news bool) {
 	for _, f := range findings {
 		seen = append(seen, policy.Namesake{
 			Configuration: f.Hook.Owner(), FailOpen: f.Hook.FailOpen, Bypassed: f.Hook.Bypassed,
-			Alive: f.Health == admission.Alive, Broken: f.Health == admission.Broken,
-			Hangs: f.Fault == admission.Hanging, Unsure: f.Unsure, Idle: f.Idle,
+			Alive: f.Health == webhook.Alive, Broken: f.Health == webhook.Broken,
+			Hangs: f.Fault == webhook.Hanging, Unsure: f.Unsure, Idle: f.Idle,
 		})
 		failed = cmp.Or(failed, f.Obstacle)
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
@@ -56,7 +56,7 @@ func (k *kubeconfigCertificates) addTo(result probe.Result) probe.Result {
 		return result
 	}
 	if now := time.Now(); now.Sub(k.parsedAt) > certificateLife || !bytes.Equal(k.ca, current.CAData) || !bytes.Equal(k.client, current.CertData) {
-		k.ca, k.client, k.parsed, k.parsedAt = current.CAData, current.CertData, expiry.OfKubeconfig(current, now), now
+		k.ca, k.client, k.parsed, k.parsedAt = current.CAData, current.CertData, probe.KubeconfigCertificates(current, now), now
 	}
 	result.Evidence.Certificates = slices.Concat(result.Evidence.Certificates, k.parsed)
 	result.Warnings = slices.Concat(result.Warnings, expiry.Warnings(k.parsed, time.Now()))

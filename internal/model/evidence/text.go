@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,11 @@ func Cut(text string, most int) string {
 	}
 	return text
 }
+
+var webhookURL = regexp.MustCompile(`(Post "https://[^/?"]*)[^"]*"`)
+
+// WithoutWebhookPaths cuts the webhook URLs in an apiserver's message down to their hosts, since a path may hold a token.
+func WithoutWebhookPaths(message string) string { return webhookURL.ReplaceAllString(message, `$1"`) }
 
 // List names the first few and counts the rest.
 func List(names []string, most int) string {

@@ -5,18 +5,14 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
-
-// conversionTimeout is fixed in the apiserver.
-const conversionTimeout = 30 * time.Second
 
 type customResourceDefinition struct {
 	Metadata metav1.ObjectMeta
@@ -43,7 +39,7 @@ type definition struct {
 	generation int64
 	storage    string
 	samples    map[string]json.RawMessage // by version
-	conversion *Hook
+	conversion *webhook.Hook
 }
 
 // readDefinitions returns the definitions by name. Their schemas run to many megabytes, so it returns known instead
@@ -83,19 +79,12 @@ func digest(crd *customResourceDefinition) definition {
 	if crd.Spec.Conversion.Strategy != "Webhook" {
 		return d
 	}
-	// The apiserver calls it for any request in a version other than the stored one, which a rule can express.
-	d.conversion = &Hook{
-		Name: crd.Metadata.Name, Phase: Conversion, owner: crd.Metadata.Name, timeout: conversionTimeout,
-		client: crd.Spec.Conversion.Webhook.ClientConfig, namespaces: labels.Everything(), objects: labels.Everything(),
-		rules: []registrationv1.RuleWithOperations{{
-			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-			Rule:       registrationv1.Rule{APIGroups: []string{crd.Spec.Group}, APIVersions: converted, Resources: []string{crd.Spec.Names.Plural}},
-		}},
-	}
+	rule := registrationv1.Rule{APIGroups: []string{crd.Spec.Group}, APIVersions: converted, Resources: []string{crd.Spec.Names.Plural}}
+	d.conversion = webhook.NewConversion(crd.Metadata.Name, crd.Spec.Conversion.Webhook.ClientConfig, rule)
 	return d
 }
 
-func conversionHooks(known map[string]definition) (hooks []*Hook) {
+func conversionHooks(known map[string]definition) (hooks []*webhook.Hook) {
 	for _, name := range slices.Sorted(maps.Keys(known)) {
 		if h := known[name].conversion; h != nil {
 			hooks = append(hooks, h)

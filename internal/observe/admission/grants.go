@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -18,9 +19,9 @@ type DryRuns struct {
 
 // EverydayDryRuns returns the permissions that reach most webhooks, for a cluster that cannot be asked.
 func EverydayDryRuns() (d DryRuns) {
-	for _, name := range everyday {
+	for _, name := range webhook.Everyday {
 		r := schema.ParseGroupResource(name)
-		for _, v := range []verb{create, update, list} {
+		for _, v := range []webhook.Verb{webhook.Create, webhook.Update, webhook.List} {
 			d.Accesses = append(d.Accesses, kube.Access{Verb: string(v), Resource: kube.Resource{Group: r.Group, Name: r.Resource}})
 		}
 	}
@@ -29,7 +30,7 @@ func EverydayDryRuns() (d DryRuns) {
 
 // DryRuns returns what a survey may send, however the webhooks fare. It sends none of it.
 func (s *Surveyor) DryRuns(ctx context.Context) (d DryRuns, _ *ReadError) {
-	r, survey := &round{conn: s.conn, readTimeout: s.readTimeout, known: map[*Hook]*knowledge{}}, Survey{}
+	r, survey := &round{conn: s.conn, readTimeout: s.readTimeout}, Survey{}
 	wanted, failed := s.findHooks(ctx, r, &survey)
 	if failed == nil {
 		failed = survey.NoDefinitions
@@ -41,10 +42,10 @@ func (s *Surveyor) DryRuns(ctx context.Context) (d DryRuns, _ *ReadError) {
 		return d, failed
 	}
 	for _, h := range wanted {
-		routes, reached := r.routes(h), h.sideEffects
+		routes, reached := r.routes(h), h.SideEffects
 		for i, route := range routes {
 			// A route that a dead webhook obstructs is skipped, so more than maxAttempts can be tried.
-			if !h.sideEffects && (i < maxAttempts || route.action().tier() == 0) {
+			if !h.SideEffects && (i < maxAttempts || tierOf(route.Action) == 0) {
 				reached = d.add(route) || reached
 			}
 		}
@@ -60,23 +61,21 @@ func (s *Surveyor) DryRuns(ctx context.Context) (d DryRuns, _ *ReadError) {
 	return d, nil
 }
 
-func (a attributes) action() action { return action{a.verb, a.resource} }
-
 // add reports whether the route is safe to grant. The reply to a dry run has the object, so none on Secrets is.
-func (d *DryRuns) add(route attributes) bool {
-	r := route.resource
-	if r.Resource == kube.Secrets || route.action().lastResort() {
+func (d *DryRuns) add(route webhook.Attributes) bool {
+	r := route.Resource
+	if r.Resource == kube.Secrets || isLastResort(route.Action) {
 		return false
 	}
-	d.Accesses = append(d.Accesses, kube.Access{Verb: string(route.verb), Resource: r.Resource, Subresource: r.sub})
+	d.Accesses = append(d.Accesses, kube.Access{Verb: string(route.Verb), Resource: r.Resource, Subresource: r.Sub})
 	// An update needs an object, and so does a creation for which we have no sample, or that a policy refuses.
-	if _, sampled := samples[r.String()]; route.verb == update || !sampled || route.createsPod() {
-		d.Accesses = append(d.Accesses, kube.Access{Verb: string(list), Resource: r.Resource})
+	if _, sampled := samples[r.String()]; route.Verb == webhook.Update || !sampled || route.CreatesPod() {
+		d.Accesses = append(d.Accesses, kube.Access{Verb: string(webhook.List), Resource: r.Resource})
 	}
 	return true
 }
 
 // policyRoute picks the one route on which a policy is tried.
-func policyRoute(routes []attributes) attributes {
-	return routes[max(slices.IndexFunc(routes, attributes.createsPod), 0)]
+func policyRoute(routes []webhook.Attributes) webhook.Attributes {
+	return routes[max(slices.IndexFunc(routes, webhook.Attributes.CreatesPod), 0)]
 }

@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -20,20 +21,18 @@ var webhookMetrics = []kube.MetricSelector{
 
 type counterKey struct {
 	name  string
-	phase Phase
+	phase webhook.Phase
 }
-
-type calls struct{ answered, failed float64 }
 
 // counters are one apiserver's counts of its calls to admission webhooks, everyone's requests included.
 type counters struct {
 	// started tells one apiserver process from another.
 	started float64
-	calls   map[counterKey]calls
+	calls   map[counterKey]webhook.Calls
 }
 
 func readCounters(ctx context.Context, conn *kube.Connection) (counters, error) {
-	c := counters{calls: map[counterKey]calls{}}
+	c := counters{calls: map[counterKey]webhook.Calls{}}
 	err := conn.Metrics(ctx, webhookMetrics, c.add)
 	return c, err
 }
@@ -43,22 +42,27 @@ func (c *counters) add(s kube.Sample) {
 		c.started = s.Value
 		return
 	}
-	key := counterKey{s.Labels["name"], Validating}
+	key := counterKey{s.Labels["name"], webhook.Validating}
 	if s.Labels["type"] == "admit" {
-		key.phase = Mutating
+		key.phase = webhook.Mutating
 	}
 	sum := c.calls[key]
 	switch {
 	case s.Name == failOpenCount, s.Labels["error_type"] == "calling_webhook_error":
-		sum.failed += s.Value
+		sum.Failed += s.Value
 	case s.Labels["error_type"] == "no_error", s.Labels["code"] == "200" && s.Labels["rejected"] == "false":
-		sum.answered += s.Value
+		sum.Answered += s.Value
 	}
 	c.calls[key] = sum
 }
 
-// since returns the calls to h that were made after an earlier reading.
-func (c counters) since(before counters, h *Hook) calls {
-	key := counterKey{h.Name, h.Phase}
-	return calls{c.calls[key].answered - before.calls[key].answered, c.calls[key].failed - before.calls[key].failed}
+// since returns the calls that were made after an earlier reading.
+func (c counters) since(before counters, hooks []*webhook.Hook) map[*webhook.Hook]webhook.Calls {
+	rise := map[*webhook.Hook]webhook.Calls{}
+	for _, h := range hooks {
+		key := counterKey{h.Name, h.Phase}
+		now, then := c.calls[key], before.calls[key]
+		rise[h] = webhook.Calls{Answered: now.Answered - then.Answered, Failed: now.Failed - then.Failed}
+	}
+	return rise
 }

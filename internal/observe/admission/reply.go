@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
@@ -21,19 +22,22 @@ var (
 	failedConversion = regexp.MustCompile(`(?s)^(?:Internal error occurred: )*(?:(?:storage is \(re\)initializing: |failed to read one or more \S+ from the storage: ).*?)?conversion webhook for \S+ Kind=\S+ (.*)$`)
 	notGranted       = regexp.MustCompile(`^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "`)
 	overQuota        = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: (?:exceeded|failed) quota`)
+	policyDenial     = regexp.MustCompile(`(?s)^(?:\S+ (?:"[^"]*" )?is )?forbidden: ValidatingAdmissionPolicy '([^']+)' (?:with binding '([^']+)' )?denied request: (.*)$`)
 
 	// The URL is dropped from what we quote, because its path may hold a token.
 	post = regexp.MustCompile(`^Post "(?:[^"\\]|\\.)*": `)
+	// postedURL tells webhooks of one name apart.
+	postedURL = regexp.MustCompile(`^Post "([^"\\]*)": `)
 )
 
 // FailedCall returns the name of the admission webhook that the apiserver could not call, if that is what err says.
-func FailedCall(err error) (webhook string, ok bool) {
-	webhook, _, ok = failure(err)
-	return webhook, ok
+func FailedCall(err error) (name string, ok bool) {
+	name, _, ok = failure(err)
+	return name, ok
 }
 
 // Denial returns the name of the webhook that refused a request, if that is what err says. Such a webhook is alive.
-func Denial(err error) (webhook string, ok bool) {
+func Denial(err error) (name string, ok bool) {
 	match := denial.FindStringSubmatch(statusMessage(err))
 	if match == nil {
 		return "", false
@@ -41,7 +45,16 @@ func Denial(err error) (webhook string, ok bool) {
 	return match[1], true
 }
 
-func failure(err error) (webhook, detail string, ok bool) {
+// DeniedByPolicy reads a policy's denial. Only the message is the policy's own.
+func DeniedByPolicy(err error) (webhook.PolicyDenial, bool) {
+	match := policyDenial.FindStringSubmatch(statusMessage(err))
+	if match == nil {
+		return webhook.PolicyDenial{}, false
+	}
+	return webhook.PolicyDenial{Policy: match[1], Binding: match[2], Message: match[3]}, true
+}
+
+func failure(err error) (name, detail string, ok bool) {
 	match := failedCall.FindStringSubmatch(statusMessage(err))
 	if match == nil {
 		return "", "", false
@@ -57,55 +70,77 @@ func statusMessage(err error) string {
 	return status.Status().Message
 }
 
-// A Fault is the way in which a webhook is broken.
-type Fault int
+// readReply says what the answer to a request shows of webhooks.
+func readReply(action webhook.Action, err error) webhook.Reply {
+	if name, detail, failed := failure(err); failed {
+		reply := webhook.Reply{Outcome: webhook.CallFailed, Webhook: name}
+		reply.Fault, reply.Cause = classify(detail)
+		if posted := postedURL.FindStringSubmatch(detail); posted != nil {
+			reply.PostedTo = posted[1]
+		}
+		return reply
+	}
+	if detail, failed := conversionFailure(err); failed {
+		fault, cause := classify(detail)
+		return webhook.Reply{Outcome: webhook.ConversionFailed, Fault: fault, Cause: cause, Declined: fault == webhook.BadReply && !garbled(cause)}
+	}
+	if name, denied := Denial(err); denied {
+		return webhook.Reply{Outcome: webhook.Denied, Webhook: name}
+	}
+	return webhook.Reply{Outcome: progressOf(action, err)}
+}
 
-// The faults.
-const (
-	Failing Fault = iota // calls fail, and nothing says how
-	Refused
-	Hanging
-	BadTLS
-	NoService
-	NoEndpoints
-	Unreachable
-	BadReply
-	NoTunnel // the apiserver cannot get into the cluster
-)
+// progressOf says how far a request got whose reply names no webhook.
+func progressOf(action webhook.Action, err error) webhook.Outcome {
+	missedPod := action.Verb == webhook.Create && action.Resource.Sub != "" && statusMessage(err) == `pods "`+sampleName+`" not found`
+	switch {
+	case NotGranted(err):
+		return webhook.NotGranted
+	case action.Verb == webhook.List:
+		return webhook.Inconclusive
+	case err == nil, apierrors.IsAlreadyExists(err):
+		return webhook.PassedAll
+	case overQuota.MatchString(statusMessage(err)), missedPod:
+		return webhook.PassedValidating
+	case apierrors.IsInvalid(err):
+		return webhook.PassedMutating
+	}
+	return webhook.Inconclusive
+}
 
 // classify reads the apiserver's account of a failed call.
-func classify(detail string) (Fault, string) {
+func classify(detail string) (webhook.Fault, string) {
 	cause := post.ReplaceAllString(detail, "")
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(cause, part) })
 	}
 	switch {
 	case strings.HasPrefix(cause, "could not get REST client") && has("certificate"):
-		return BadTLS, cause
+		return webhook.BadTLS, cause
 	case cause == detail:
 		// The exchange itself worked. The rest may be the webhook's own words, so it is not searched.
 		return classifyAnswer(cause), cause
 	case tunnelDown.MatchString(cause):
-		return NoTunnel, cause
+		return webhook.NoTunnel, cause
 	case has("no endpoints available"):
-		return NoEndpoints, cause
+		return webhook.NoEndpoints, cause
 	case strings.HasPrefix(cause, `service "`) && has("not found"), has("no service port"):
-		return NoService, cause
+		return webhook.NoService, cause
 	case has("connection refused"):
-		return Refused, cause
+		return webhook.Refused, cause
 	case has("deadline exceeded", " timeout", "Timeout exceeded", "timed out") && !has("no such host"):
-		return Hanging, cause
+		return webhook.Hanging, cause
 	case has("x509:", "tls:", "HTTP response to HTTPS client"):
-		return BadTLS, cause
+		return webhook.BadTLS, cause
 	}
-	return Unreachable, cause
+	return webhook.Unreachable, cause
 }
 
-func classifyAnswer(cause string) Fault {
+func classifyAnswer(cause string) webhook.Fault {
 	if strings.HasPrefix(cause, "context deadline exceeded") || strings.HasPrefix(cause, "unexpected error when reading response body") {
-		return Hanging
+		return webhook.Hanging
 	}
-	return BadReply
+	return webhook.BadReply
 }
 
 // conversionFailure reports whether err says that a conversion webhook failed, and how.

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
@@ -22,22 +23,22 @@ const (
 	posting      = `failed to call webhook: Post "https://a.b.svc:443/timeout/s3cret?timeout=3s": `
 )
 
-var failedCalls = map[string]Fault{
-	posting + "dial tcp 10.0.0.1:443: connect: connection refused":                               Refused,
-	posting + "context deadline exceeded":                                                        Hanging,
-	posting + "dial tcp 10.0.0.1:443: i/o timeout":                                               Hanging,
-	posting + "net/http: TLS handshake timeout":                                                  Hanging,
-	posting + "tls: failed to verify certificate: x509: certificate signed by unknown authority": BadTLS,
-	posting + "http: server gave HTTP response to HTTPS client":                                  BadTLS,
-	posting + `service "nope" not found`:                                                         NoService,
-	posting + `service "timeout-guard" not found`:                                                NoService,
-	posting + `no endpoints available for service "timeout-guard"`:                               NoEndpoints,
-	posting + "dial tcp: lookup timeout.example.com: no such host":                               Unreachable,
-	posting + "EOF": Unreachable,
-	"could not get REST client: unable to load root certificates: unable to parse bytes as PEM block":                 BadTLS,
-	`failed to call webhook: an error on the server ("connection refused") has prevented the request from succeeding`: BadReply,
-	"failed to call webhook: 0-length response with status code: 200 and content type: application/json":              BadReply,
-	"received invalid webhook response: webhook response was absent":                                                  BadReply,
+var failedCalls = map[string]webhook.Fault{
+	posting + "dial tcp 10.0.0.1:443: connect: connection refused":                               webhook.Refused,
+	posting + "context deadline exceeded":                                                        webhook.Hanging,
+	posting + "dial tcp 10.0.0.1:443: i/o timeout":                                               webhook.Hanging,
+	posting + "net/http: TLS handshake timeout":                                                  webhook.Hanging,
+	posting + "tls: failed to verify certificate: x509: certificate signed by unknown authority": webhook.BadTLS,
+	posting + "http: server gave HTTP response to HTTPS client":                                  webhook.BadTLS,
+	posting + `service "nope" not found`:                                                         webhook.NoService,
+	posting + `service "timeout-guard" not found`:                                                webhook.NoService,
+	posting + `no endpoints available for service "timeout-guard"`:                               webhook.NoEndpoints,
+	posting + "dial tcp: lookup timeout.example.com: no such host":                               webhook.Unreachable,
+	posting + "EOF": webhook.Unreachable,
+	"could not get REST client: unable to load root certificates: unable to parse bytes as PEM block":                 webhook.BadTLS,
+	`failed to call webhook: an error on the server ("connection refused") has prevented the request from succeeding`: webhook.BadReply,
+	"failed to call webhook: 0-length response with status code: 200 and content type: application/json":              webhook.BadReply,
+	"received invalid webhook response: webhook response was absent":                                                  webhook.BadReply,
 }
 
 func TestFailedCallsAreNamedAndClassified(t *testing.T) {
@@ -46,6 +47,17 @@ func TestFailedCallsAreNamedAndClassified(t *testing.T) {
 		fault, cause := classify(detail)
 		if !ok || name != "a.b.c" || fault != want || strings.Contains(cause, "s3cret") {
 			t.Errorf("%s\ngave name %q, fault %d, cause %q; want a.b.c, %d and no URL", suffix, name, fault, cause, want)
+		}
+	}
+}
+
+func TestOnlyTheAPIServersOwnWordsSayWhereItPosted(t *testing.T) {
+	for detail, want := range map[string]string{
+		`Post "https://localhost:8443/?timeout=3s": EOF`:      "https://localhost:8443/?timeout=3s",
+		`it says Post "https://localhost:8443/": and no more`: "",
+	} {
+		if got := readReply(webhook.Action{}, reply(500, failedPrefix+"failed to call webhook: "+detail)); got.PostedTo != want {
+			t.Errorf("%s: posted to %q, want %q", detail, got.PostedTo, want)
 		}
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
 
@@ -27,32 +27,32 @@ const (
 
 // A request is a dry run, or a list.
 type request struct {
-	attributes
+	webhook.Attributes
 	name, body string
 }
 
 func (q request) path() string {
 	switch {
-	case q.verb == update:
-		return q.resource.Path(q.namespace.name, q.name, q.resource.sub)
-	case q.resource.sub != "":
-		return q.resource.Path(q.namespace.name, sampleName, q.resource.sub)
+	case q.Verb == webhook.Update:
+		return q.Resource.Path(q.Namespace.Name, q.name, q.Resource.Sub)
+	case q.Resource.Sub != "":
+		return q.Resource.Path(q.Namespace.Name, sampleName, q.Resource.Sub)
 	}
-	return q.resource.Path(q.namespace.name)
+	return q.Resource.Path(q.Namespace.Name)
 }
 
-func (q request) key() string { return string(q.verb) + " " + q.path() + " " + q.body }
+func (q request) key() string { return string(q.Verb) + " " + q.path() + " " + q.body }
 
 // need names no namespace, since any that the webhook selects would do.
 func (q request) need() string {
-	return kube.Access{Verb: string(q.verb), Resource: q.resource.Resource, Subresource: q.resource.sub}.String()
+	return kube.Access{Verb: string(q.Verb), Resource: q.Resource.Resource, Subresource: q.Resource.Sub}.String()
 }
 
 // An exchange is a request that was sent.
 type exchange struct {
-	request
-	err  error
-	took time.Duration
+	webhook.Exchange
+	request request
+	err     error
 }
 
 // send is the only place where this package writes.
@@ -64,41 +64,24 @@ func (q request) send(ctx context.Context, conn *kube.Connection, wait time.Dura
 		Query: url.Values{"dryRun": {metav1.DryRunAll}, "timeout": {wait.String()}},
 	}
 	if pastBypasses {
-		req.Query.Set("fieldManager", pastBypassManager)
+		req.Query.Set("fieldManager", webhook.PastBypassManager)
 	}
-	switch q.verb {
-	case create:
+	switch q.Verb {
+	case webhook.Create:
 		req.Method = http.MethodPost
-	case update:
+	case webhook.Update:
 		req.Method, req.ContentType = http.MethodPatch, string(types.MergePatchType)
-	case list:
+	case webhook.List:
 		req = kube.Request{Path: q.path(), Accept: acceptMetadataList, Query: url.Values{"limit": {"1"}, "timeout": {wait.String()}}}
 	}
 	reply, err := conn.Urgent().Do(ctx, req)
-	return exchange{request: q, err: err, took: time.Since(reply.Sent)}
-}
-
-// cleared reports whether the reply, which names no webhook, shows that the request got through a phase.
-func (e exchange) cleared(phase Phase) bool {
-	switch {
-	case e.verb == list:
-		return false
-	case e.err == nil, apierrors.IsAlreadyExists(e.err):
-		return true
-	case overQuota.MatchString(statusMessage(e.err)), e.missedPod():
-		return phase <= Validating
-	}
-	return phase == Mutating && apierrors.IsInvalid(e.err)
-}
-
-func (e exchange) missedPod() bool {
-	return e.verb == create && e.resource.sub != "" && statusMessage(e.err) == `pods "`+sampleName+`" not found`
+	return exchange{webhook.Exchange{Attributes: q.Attributes, Reply: readReply(q.Action, err), Took: time.Since(reply.Sent)}, q, err}
 }
 
 // objected reports whether the apiserver found fault with the object, so that another might do.
 func (e exchange) objected() bool {
-	_, denied := Denial(e.err)
-	return !denied && (apierrors.IsInvalid(e.err) || apierrors.IsBadRequest(e.err) || apierrors.IsForbidden(e.err) && !NotGranted(e.err))
+	refusedByAPlugin := apierrors.IsForbidden(e.err) && e.Outcome != webhook.NotGranted
+	return e.Outcome != webhook.Denied && (apierrors.IsInvalid(e.err) || apierrors.IsBadRequest(e.err) || refusedByAPlugin)
 }
 
 // interrupted reports whether err is about the way to the apiserver, or our standing there, and not about the request.
@@ -109,23 +92,4 @@ func interrupted(err error) bool {
 	}
 	return statusMessage(err) == "" || apierrors.IsUnauthorized(err) || apierrors.IsTooManyRequests(err) ||
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsServiceUnavailable(err)
-}
-
-// A memo does each piece of work once, however many ask for it.
-type memo[K comparable, V any] struct {
-	mu   sync.Mutex
-	work map[K]func() (V, error)
-}
-
-func (m *memo[K, V]) get(key K, do func() (V, error)) (V, error) {
-	m.mu.Lock()
-	if m.work == nil {
-		m.work = map[K]func() (V, error){}
-	}
-	if m.work[key] == nil {
-		m.work[key] = sync.OnceValues(do)
-	}
-	once := m.work[key]
-	m.mu.Unlock()
-	return once()
 }

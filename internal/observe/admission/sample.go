@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 )
 
 // sampleName is random, so that no real object has it.
@@ -68,32 +70,26 @@ var samples = map[string]string{
 	"pods/binding":  `{"apiVersion":"v1","kind":"Binding","target":{"name":"blackwatch.invalid"}}`,
 }
 
-// everyday are the resources that we try first, in this order. deploy/rbac grants dry runs of exactly these.
-var everyday = []string{
-	"configmaps", "pods", "leases.coordination.k8s.io", "services", "deployments.apps", "statefulsets.apps", "daemonsets.apps",
-	"replicasets.apps", "jobs.batch", "cronjobs.batch", "ingresses.networking.k8s.io", "persistentvolumeclaims", "namespaces", "nodes",
-}
-
 // newObject returns content as an object to create, with fresh metadata. Only a name and annotations are kept of the old.
-func newObject(content []byte, a attributes) []byte {
+func newObject(content []byte, a webhook.Attributes) []byte {
 	fields := map[string]json.RawMessage{}
 	if json.Unmarshal(content, &fields) != nil || fields == nil {
 		fields = map[string]json.RawMessage{}
 	}
 	var old metav1.ObjectMeta
 	_ = json.Unmarshal(fields["metadata"], &old) // most samples have none
-	meta := metav1.ObjectMeta{Name: old.Name, Labels: a.labels, Annotations: old.Annotations}
+	meta := metav1.ObjectMeta{Name: old.Name, Labels: a.Labels, Annotations: old.Annotations}
 	switch {
-	case a.resource.isNamespace():
-		meta.Name = a.labels[corev1.LabelMetadataName]
+	case a.Resource.IsNamespace():
+		meta.Name = a.Labels[corev1.LabelMetadataName]
 	case meta.Name == "":
 		meta.Name = sampleName
 	}
 	metav1.SetMetaDataAnnotation(&meta, sampleMark, "true")
 	fields["metadata"] = encode(meta)
-	if a.resource.sub == "" {
-		fields["apiVersion"] = encode(schema.GroupVersion{Group: a.resource.Group, Version: a.resource.Version}.String())
-		fields["kind"] = encode(a.resource.kind)
+	if a.Resource.Sub == "" {
+		fields["apiVersion"] = encode(schema.GroupVersion{Group: a.Resource.Group, Version: a.Resource.Version}.String())
+		fields["kind"] = encode(a.Resource.Kind)
 	}
 	return encode(fields)
 }

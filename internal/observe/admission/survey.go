@@ -1,9 +1,8 @@
-// Package admission finds out whether a cluster's admission and conversion webhooks can be called, and whether a
-// ValidatingAdmissionPolicy blocks it.
+// Package admission tries a cluster's admission and conversion webhooks and its ValidatingAdmissionPolicies, and reads
+// what the apiserver says of them. decide/webhook says what that proves.
 //
 // It never calls a webhook itself, since only the apiserver's view counts. For each one it looks for a dry run that
-// the webhook's rules and selectors match, and reads the apiserver's reply. It sends no DELETE, and writes nothing
-// to an aggregated API. A webhook is Alive only on evidence; with none it is NotExercised.
+// the webhook's rules and selectors match. It sends no DELETE, and writes nothing to an aggregated API.
 package admission
 
 import (
@@ -12,9 +11,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/util/cert"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 )
 
 const (
@@ -25,44 +27,19 @@ const (
 	hurriedRead = 3 * time.Second
 )
 
-// Health is what is known of a webhook.
-type Health int
-
-// The kinds of health.
-const (
-	NotExercised Health = iota
-	Alive
-	Suspect // it or another on the same request hangs, and they fail open
-	Broken
-)
-
-// A Finding is how one webhook fares.
+// A Finding is how one webhook fares, and what else was read of it.
 type Finding struct {
-	Hook   *Hook
-	Health Health
-	Fault  Fault // if Broken
-	// Detail says how it is broken, or why it was not exercised. It may quote the cluster.
-	Detail string
-	// Unsure is set if it is Broken only in that a call failed under its name, which other webhooks have too.
-	Unsure bool
-	// Idle is set if it is Broken, but nothing is known to need it.
-	Idle bool
-	// Scope is what passes through it, if it is Broken.
-	Scope Scope
-	// Risk says how it could black-hole the cluster, however well it works now.
-	Risk string
+	webhook.Status
 	// CAExpires is when its CA bundle does, or zero if it has none.
 	CAExpires time.Time
 	// Obstacle is the request that we could not make, if that is why it was not exercised.
 	Obstacle *ReadError
-	// Hidden is set if it was not exercised because another webhook answered first.
-	Hidden bool
 }
 
 // A Survey is the outcome of one round.
 type Survey struct {
 	Findings []Finding // in the order of calling
-	Denials  []PolicyDenial
+	Denials  []webhook.PolicyDenial
 	Warnings []string
 	// NoDefinitions is why conversion webhooks are left out, if they are.
 	NoDefinitions *ReadError
@@ -91,8 +68,14 @@ func NewSurveyor(conn *kube.Connection, names []string, readTimeout time.Duratio
 // Survey looks once. It fails only if it cannot learn what there is to look at.
 func (s *Surveyor) Survey(ctx context.Context) (Survey, *ReadError) { return s.survey(ctx, false) }
 
+// SurveyPastBypasses is Survey with dry runs that skip the bypassed webhooks, as the control plane's writes do.
+// It shows a dead webhook that another one hides.
+func (s *Surveyor) SurveyPastBypasses(ctx context.Context) (Survey, *ReadError) {
+	return s.survey(ctx, true)
+}
+
 func (s *Surveyor) survey(ctx context.Context, pastBypasses bool) (Survey, *ReadError) {
-	r := &round{conn: s.conn, readTimeout: s.readTimeout, hurried: s.Hurried, pastBypasses: pastBypasses, known: map[*Hook]*knowledge{}}
+	r := &round{conn: s.conn, readTimeout: s.readTimeout, hurried: s.Hurried, pastBypasses: pastBypasses}
 	var survey Survey
 	wanted, failed := s.findHooks(ctx, r, &survey)
 	if failed != nil || len(wanted)+len(r.policies) == 0 {
@@ -101,7 +84,7 @@ func (s *Surveyor) survey(ctx context.Context, pastBypasses bool) (Survey, *Read
 
 	var (
 		before     counters
-		noCounters = errNotAsked
+		noCounters = countersFailed(errNotAsked)
 		reading    loop.Group
 	)
 	if !s.repliesSuffice && len(wanted) > 0 {
@@ -113,37 +96,27 @@ func (s *Surveyor) survey(ctx context.Context, pastBypasses bool) (Survey, *Read
 		return survey, failed
 	}
 
-	survey.Denials = r.tryAll(ctx, wanted)
-	s.repliesSuffice = !slices.ContainsFunc(wanted, r.needsCounters)
+	r.inference = webhook.NewInference(&r.Cluster)
+	obstacles, denials := r.tryAll(ctx, wanted)
+	survey.Denials = denials
+	s.repliesSuffice = !slices.ContainsFunc(wanted, r.inference.NeedsCounters)
 	if !s.repliesSuffice && noCounters == nil {
-		var after counters
-		if after, noCounters = r.counters(ctx); noCounters == nil && after.started != before.started {
-			noCounters = errors.New("another apiserver answered the second reading")
-		}
-		if noCounters == nil {
-			r.inferFromCounters(before, after)
-		}
+		noCounters = r.countCallsSince(ctx, before)
 	}
 	r.repeat(ctx, wanted)
 
-	ctx, cancel := r.optionalRead(ctx)
-	defer cancel()
-	loop.Each(wanted, r.width(), func(_ int, h *Hook) { r.inferFromService(ctx, h) })
-	r.inferFromLatency()
-	for _, h := range wanted {
-		r.inferFromSiblings(h)
-	}
-	r.settleNamesakes()
-	for _, h := range wanted {
-		f := r.known[h].conclude(noCounters)
-		f.Risk, f.CAExpires = r.risk(ctx, h), expiry.OfBundle(h.client.CABundle)
-		if f.Health == Broken || f.Health == Suspect {
-			f.Scope = r.scopeOf(h)
+	for i, status := range r.inference.Conclude(wanted, r.readServices(ctx, wanted), noCounters) {
+		bundle, _ := cert.ParseCertsPEM(status.Hook.Client.CABundle) // one that is broken has no date
+		f := Finding{Status: status, CAExpires: expiry.OfBundle(bundle, time.Now())}
+		if status.Unreached && obstacles[i] != nil {
+			f.Obstacle, f.Detail = obstacles[i], obstacles[i].Error()
 		}
 		survey.Findings = append(survey.Findings, f)
 	}
-	if r.missedCounters(wanted, noCounters) {
-		survey.Warnings = append(survey.Warnings, "the apiserver's metrics might have told more: "+countersFailed(noCounters).Error())
+	// To go without the grant is a choice, and no failure.
+	readFailed := noCounters != nil && !errors.Is(noCounters, errNotAsked) && !NotGranted(noCounters)
+	if readFailed && slices.ContainsFunc(wanted, r.inference.MissesCounters) {
+		survey.Warnings = append(survey.Warnings, "the apiserver's metrics might have told more: "+noCounters.Error())
 	}
 	return survey, nil
 }
@@ -151,7 +124,7 @@ func (s *Surveyor) survey(ctx context.Context, pastBypasses bool) (Survey, *Read
 var errNotAsked = errors.New("the metrics were not read")
 
 // findHooks tells r of every webhook, since any may stand in the way, and returns those that we were asked about.
-func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wanted []*Hook, failed *ReadError) {
+func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wanted []*webhook.Hook, failed *ReadError) {
 	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
 	defer cancel()
 	var reading loop.Group
@@ -162,17 +135,16 @@ func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wan
 	if len(s.names) == 0 {
 		reading.Go(func() error { r.policies = readPolicies(ctx, s.conn); return nil })
 	}
-	r.hooks, failed = readAdmissionHooks(ctx, s.conn)
+	r.Hooks, failed = readAdmissionHooks(ctx, s.conn)
 	_ = reading.Wait() // each keeps its own error
 	if survey.NoDefinitions == nil {
 		s.definitions = r.definitions
 	}
 	r.definitions = s.definitions // those of an earlier round are better than none
-	r.hooks = append(r.hooks, conversionHooks(r.definitions)...)
-	for i, h := range r.hooks {
-		h.position, r.known[h] = i, &knowledge{Finding: Finding{Hook: h}}
-		if r.pastBypasses && h.skippable {
-			h.excluded = append(h.excluded, everyResource)
+	r.Hooks = append(r.Hooks, conversionHooks(r.definitions)...)
+	for _, h := range r.Hooks {
+		if r.pastBypasses {
+			h.SkipIfBypassed()
 		}
 		if len(s.names) == 0 || slices.Contains(s.names, h.Name) {
 			wanted = append(wanted, h)
@@ -184,14 +156,14 @@ func (s *Surveyor) findHooks(ctx context.Context, r *round, survey *Survey) (wan
 func (r *round) readCatalog(ctx context.Context, survey *Survey) (failed *ReadError) {
 	ctx, cancel := context.WithTimeout(ctx, r.readTimeout)
 	defer cancel()
-	if r.namespaces, failed = readNamespaces(ctx, r.conn); failed != nil {
+	if r.Namespaces, failed = readNamespaces(ctx, r.conn); failed != nil {
 		if !NotGranted(failed.Err) {
 			return failed
 		}
-		r.namespaces = guessNamespaces(r.hooks)
+		r.Namespaces = guessNamespaces(r.Hooks)
 		survey.Warnings = append(survey.Warnings, "namespace selectors cannot be followed: "+failed.Error())
 	}
-	r.actions, failed = readActions(ctx, r.conn)
+	r.Actions, failed = readActions(ctx, r.conn)
 	r.rankActions()
 	return failed
 }
@@ -206,41 +178,46 @@ func (r *round) optionalRead(ctx context.Context) (context.Context, context.Canc
 func (r *round) counters(ctx context.Context) (counters, error) {
 	ctx, cancel := r.optionalRead(ctx)
 	defer cancel()
-	return readCounters(ctx, r.conn)
+	read, err := readCounters(ctx, r.conn)
+	return read, countersFailed(err)
 }
 
-// needsCounters reports whether h is in doubt although a request of ours may have reached it.
-func (r *round) needsCounters(h *Hook) bool {
-	return h.Phase != Conversion && !r.known[h].settled() &&
-		slices.ContainsFunc(r.exchanges, func(e exchange) bool { return h.reach(e.attributes) != never && !NotGranted(e.err) })
-}
-
-// missedCounters reports whether a failed read of the metrics left a webhook in doubt whose finding does not say so.
-// To go without the grant is a choice, and no failure.
-func (r *round) missedCounters(wanted []*Hook, noCounters error) bool {
-	if noCounters == nil || errors.Is(noCounters, errNotAsked) || NotGranted(noCounters) {
-		return false
+// countCallsSince tells the inference what the apiserver counted while we sent our requests.
+func (r *round) countCallsSince(ctx context.Context, before counters) error {
+	after, err := r.counters(ctx)
+	if err != nil {
+		return err
 	}
-	return slices.ContainsFunc(wanted, func(h *Hook) bool { return r.needsCounters(h) && !r.known[h].passed })
+	if after.started != before.started {
+		return countersFailed(errors.New("another apiserver answered the second reading"))
+	}
+	r.inference.RecordCounters(after.since(before, r.Hooks))
+	return nil
 }
 
-func countersFailed(err error) *ReadError { return &ReadError{Need: "get /metrics", Err: err} }
-
-// tryAll sends the dry runs for the webhooks and the policies, and returns the policies' denials.
-func (r *round) tryAll(ctx context.Context, wanted []*Hook) []PolicyDenial {
-	hooks, denials := slices.Clone(wanted), make([]PolicyDenial, len(r.policies))
-	for _, p := range r.policies {
-		hooks = append(hooks, p.Hook)
+func countersFailed(err error) error {
+	if err == nil {
+		return nil
 	}
-	loop.Each(hooks, r.width(), func(_ int, h *Hook) {
-		i := slices.IndexFunc(r.policies, func(p *boundPolicy) bool { return p.Hook == h })
-		if i < 0 {
-			r.pursue(ctx, h)
-		} else if denial, report := r.tryPolicy(ctx, r.policies[i]); report {
-			denials[i] = denial
-		}
-	})
-	return slices.DeleteFunc(denials, func(d PolicyDenial) bool { return d.Policy == "" })
+	return &ReadError{Need: "get /metrics", Err: err}
+}
+
+// tryAll sends the dry runs for the webhooks and the policies. It returns the obstacle of each wanted webhook, or nil.
+func (r *round) tryAll(ctx context.Context, wanted []*webhook.Hook) (obstacles []*ReadError, denials []webhook.PolicyDenial) {
+	obstacles, denials = make([]*ReadError, len(wanted)), make([]webhook.PolicyDenial, len(r.policies))
+	var tries []func()
+	for i, h := range wanted {
+		tries = append(tries, func() { obstacles[i] = r.pursue(ctx, h) })
+	}
+	for i, p := range r.policies {
+		tries = append(tries, func() {
+			if denial, report := r.tryPolicy(ctx, p); report {
+				denials[i] = denial
+			}
+		})
+	}
+	loop.Each(tries, r.width(), func(_ int, try func()) { try() })
+	return obstacles, slices.DeleteFunc(denials, func(d webhook.PolicyDenial) bool { return d.Policy == "" })
 }
 
 func (r *round) width() int {
@@ -248,24 +225,4 @@ func (r *round) width() int {
 		return hurriedWidth
 	}
 	return steadyWidth
-}
-
-// conclude gives the most telling reason for a webhook that was not exercised.
-func (e *knowledge) conclude(noCounters error) Finding {
-	f := e.Finding
-	if f.Health != NotExercised || e.passed || e.hiddenBy != nil {
-		f.Obstacle = nil
-	}
-	switch {
-	case f.Health != NotExercised:
-	case e.passed && noCounters != nil:
-		f.Detail = "it fails open, so only the apiserver's metrics can vouch for it: " + countersFailed(noCounters).Error()
-	case e.passed:
-		f.Detail = "it fails open, and the apiserver's metrics do not show its calls"
-	case e.hiddenBy != nil:
-		f.Hidden, f.Detail = true, "it is hidden behind "+e.hiddenBy.String()
-	case f.Obstacle != nil:
-		f.Detail = f.Obstacle.Error()
-	}
-	return f
 }

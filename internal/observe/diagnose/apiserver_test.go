@@ -69,7 +69,7 @@ func TestASlowAPIServerIsUpAndOneThatRefusesUsIsNot(t *testing.T) {
 		}))
 		conn := kube.ConnectTo(&rest.Config{Host: server.URL})
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
-		if got := judgeDials(dialPlan{addresses: []netip.Addr{{}}, first: 3, again: 6}.run(ctx, conn)); got.State != want {
+		if got := (dialPlan{addresses: []netip.Addr{{}}, first: 3, again: 6}).run(ctx, conn).Judge(time.Now()); got.State != want {
 			t.Errorf("%s (%s), want %s", got.State, got.Message, want)
 		}
 		cancel()

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
@@ -38,14 +39,8 @@ type causes struct {
 type trace struct {
 	at       time.Time
 	subjects []evidence.Subject
-	backends []backend
+	backends []diagnosis.Backend
 	network  []evidence.Fault
-}
-
-// A backend is the pods of a Service. They are nil if they are not known.
-type backend struct {
-	selector labels.Set
-	pods     *podlist.Report
 }
 
 func (p *causes) Probe(ctx context.Context) probe.Result {
@@ -60,7 +55,7 @@ func (p *causes) Probe(ctx context.Context) probe.Result {
 		p.last = p.trace(ctx, faults)
 	}
 	for i, b := range p.last.backends {
-		b.explain(&faults[i])
+		b.Explain(&faults[i])
 	}
 	result.Evidence.Faults = append(faults, p.last.network...)
 	return result
@@ -69,7 +64,7 @@ func (p *causes) Probe(ctx context.Context) probe.Result {
 func (p *causes) trace(ctx context.Context, faults []evidence.Fault) trace {
 	ctx, cancel := context.WithTimeout(ctx, traceTimeout)
 	defer cancel()
-	t := trace{backends: make([]backend, min(len(faults), mostBackends))}
+	t := trace{backends: make([]diagnosis.Backend, min(len(faults), mostBackends))}
 	for _, f := range faults {
 		t.subjects = append(t.subjects, f.Subject)
 	}
@@ -80,51 +75,26 @@ func (p *causes) trace(ctx context.Context, faults []evidence.Fault) trace {
 	})
 	explained := slices.Clone(faults)
 	for i, b := range t.backends {
-		b.explain(&explained[i])
+		b.Explain(&explained[i])
 	}
-	if slices.ContainsFunc(explained, missesNetwork) {
+	if slices.ContainsFunc(explained, diagnosis.MissesNetwork) {
 		t.network = probe.NetworkFaults(ctx, p.conn)
 	}
 	t.at = time.Now()
 	return t
 }
 
-func missesNetwork(f evidence.Fault) bool {
-	const network = evidence.PodNetwork | evidence.ServiceNetwork | evidence.Egress
-	return !f.Transient && (f.Needs&network != 0 || slices.ContainsFunc(f.Members, func(m evidence.Member) bool { return m.Lacks&network != 0 }))
-}
-
-func (p *causes) readBackend(ctx context.Context, subject evidence.Subject) backend {
+func (p *causes) readBackend(ctx context.Context, subject evidence.Subject) diagnosis.Backend {
 	if !may(ctx, p.conn, kube.Access{Verb: "list", Resource: kube.Pods}) || !may(ctx, p.conn, kube.Access{Verb: "get", Resource: kube.Services}) {
-		return backend{}
+		return diagnosis.Backend{}
 	}
 	service, err := kube.Get[corev1.Service](ctx, p.conn, kube.Services.Path(subject.Namespace, subject.Name))
 	if err != nil || len(service.Spec.Selector) == 0 {
-		return backend{}
+		return diagnosis.Backend{}
 	}
 	pods, err := podlist.Read(ctx, p.conn, podlist.Selection{Namespace: subject.Namespace, Selector: labels.SelectorFromSet(service.Spec.Selector)})
 	if err != nil {
-		return backend{}
+		return diagnosis.Backend{}
 	}
-	return backend{selector: service.Spec.Selector, pods: pods}
-}
-
-func (b backend) explain(fault *evidence.Fault) {
-	if b.pods == nil {
-		return
-	}
-	if len(b.pods.ReadyOn) == 0 {
-		// With nothing to reach, the way there is not at fault.
-		fault.Needs = 0
-		fault.PodLabels, fault.Members = b.selector, b.pods.Members()
-		fault.Details = slices.Concat(fault.Details, b.pods.Examples())
-		return
-	}
-	var lacks evidence.Capability
-	if fault.Needs&evidence.PodNetwork != 0 {
-		lacks = evidence.NodeContact | evidence.PodNetwork | evidence.ServiceNetwork
-	}
-	for _, node := range b.pods.ReadyOn {
-		fault.Members = append(fault.Members, evidence.Member{Node: node, Lacks: lacks})
-	}
+	return diagnosis.Backend{Selector: service.Spec.Selector, Pods: pods}
 }

@@ -8,6 +8,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
@@ -15,8 +16,8 @@ import (
 
 // denierOf returns the policy or webhook that an error says has denied a request, or nil.
 func denierOf(err error) *policy.Denier {
-	if webhook, ok := admission.Denial(err); ok {
-		return new(webhookDenier(webhook, err.Error()))
+	if name, ok := admission.Denial(err); ok {
+		return new(webhookDenier(name, err.Error()))
 	}
 	if denial, ok := admission.DeniedByPolicy(err); ok && !denial.Ours() {
 		return new(policyDenier(denial))
@@ -24,7 +25,7 @@ func denierOf(err error) *policy.Denier {
 	return nil
 }
 
-func policyDenier(denial admission.PolicyDenial) policy.Denier {
+func policyDenier(denial webhook.PolicyDenial) policy.Denier {
 	fault := denial.Fault("")
 	fault.Reason = model.ReasonRenewalDenied
 	return policy.Denier{Name: denial.Who(), Fault: fault}
@@ -51,6 +52,6 @@ func (s *searcher) offerRepair(ctx context.Context, fault *evidence.Fault) {
 	defer cancel()
 	query := kube.Query{Resource: kube.PolicyBindings, Name: fault.Parts[0].Name}
 	_, _ = kube.List(ctx, s.conn, query, func(b *registrationv1.ValidatingAdmissionPolicyBinding) { // or else there is no offer
-		fault.Repair, fault.Undo = admission.PolicyDenial{Binding: b.Name, Actions: b.Spec.ValidationActions}.Repair()
+		fault.Repair, fault.Undo = webhook.PolicyDenial{Binding: b.Name, Actions: b.Spec.ValidationActions}.Repair()
 	})
 }

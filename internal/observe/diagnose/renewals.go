@@ -7,6 +7,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
@@ -51,24 +52,7 @@ func (p *renewals) Probe(ctx context.Context) probe.Result {
 		found = policy.Explanation{}
 		p.memory.ForgetCounters() // what was counted meanwhile has its cause
 	}
-	return p.report(ctx, amend(own.result, found), found.Faults)
-}
-
-// amend gives our own result the state of what the search found, if that is worse. It never makes an Unknown result
-// a working one, since that would end holds.
-func amend(own probe.Result, found policy.Explanation) probe.Result {
-	if found.OnlyUs {
-		own.Evidence.Faults = nil
-		own.Message += ", but not those of others"
-	}
-	state := found.State()
-	turnsBlack := state == probe.Black && own.State != probe.Black
-	turnsDegraded := state == probe.Degraded && own.State == probe.Up
-	if turnsBlack || turnsDegraded {
-		worst := found.WorstFault()
-		return probe.Result{State: state, Reason: worst.Reason, Message: worst.Summary}
-	}
-	return own
+	return p.report(ctx, diagnosis.AmendRenewal(own.result, found), found.Faults)
 }
 
 // ownRenewal is the wrapped probe's look, which runs beside the search. The zero value is for a search that has none.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
 var readMetrics = kube.Access{Verb: "get", URL: "/metrics"}
@@ -83,7 +83,7 @@ var series = map[string]func(*policy.Counters, kube.Sample){
 	},
 	"apiserver_validating_admission_policy_check_total": func(c *policy.Counters, s kube.Sample) {
 		if s.Labels["enforcement_action"] == "deny" {
-			addDenials(c, policyDenier(admission.PolicyDenial{Policy: s.Labels["policy"], Binding: s.Labels["policy_binding"]}), s.Value)
+			addDenials(c, policyDenier(webhook.PolicyDenial{Policy: s.Labels["policy"], Binding: s.Labels["policy_binding"]}), s.Value)
 		}
 	},
 	"apiserver_admission_webhook_rejection_count": func(c *policy.Counters, s kube.Sample) {

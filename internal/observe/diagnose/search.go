@@ -7,11 +7,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
 

@@ -1,28 +1,18 @@
-// Package podlist says why the pods of a workload or a Service are not ready, and where they run.
+// Package podlist reads the pods of a workload or a Service. decide/podstatus says why they are not ready.
 package podlist
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/podstatus"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
-	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
-
-// A Report is what one list shows. Pods that have ended are left out.
-type Report struct {
-	// Failing are the pods that are not ready, or only just. Those that fail by themselves come first.
-	Failing []Pod
-	// ReadyOn has the node of each that is ready.
-	ReadyOn []string
-}
 
 // A Selection is the pods of a workload or a Service.
 type Selection struct {
@@ -33,8 +23,8 @@ type Selection struct {
 }
 
 // Read lists all the pods of a selection.
-func Read(ctx context.Context, conn *kube.Connection, s Selection) (*Report, error) {
-	var pods List
+func Read(ctx context.Context, conn *kube.Connection, s Selection) (*podstatus.Report, error) {
+	var pods podstatus.List
 	query := kube.Query{Resource: kube.Pods, Namespace: s.Namespace, Labels: s.Selector.String(), PageSize: 200}
 	listed, err := kube.ListBuiltIn(ctx, conn, query, pods.Add)
 	if err != nil {
@@ -44,9 +34,9 @@ func Read(ctx context.Context, conn *kube.Connection, s Selection) (*Report, err
 }
 
 // ReadOn lists those on some nodes. The apiserver's cache has an index for that, so the cost is the same in any cluster.
-func ReadOn(ctx context.Context, conn *kube.Connection, s Selection, nodes []string) (*Report, error) {
+func ReadOn(ctx context.Context, conn *kube.Connection, s Selection, nodes []string) (*podstatus.Report, error) {
 	var (
-		pods List
+		pods podstatus.List
 		now  time.Time
 	)
 	for _, node := range nodes {
@@ -60,162 +50,17 @@ func ReadOn(ctx context.Context, conn *kube.Connection, s Selection, nodes []str
 	return pods.Report(now, s.MinReady), nil
 }
 
-// A List collects pods for a Report.
-type List struct{ statuses []status }
-
-// Add leaves out a pod that has ended, unless it is being deleted: its successor may be waiting for it to go.
-func (l *List) Add(pod *corev1.Pod) {
-	if ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded; !ended || pod.DeletionTimestamp != nil {
-		l.statuses = append(l.statuses, statusOf(pod))
-	}
-}
-
-// Report judges the pods at a time of the apiserver's clock.
-func (l *List) Report(now time.Time, minReady time.Duration) *Report {
-	report := &Report{}
-	for _, s := range l.statuses {
-		if s.ready {
-			report.ReadyOn, s.transientUntil = append(report.ReadyOn, s.Node), s.transientUntil.Add(minReady)
-		}
-		s.Transient = now.Before(s.transientUntil)
-		s.awaitsRoom = s.State == stateUnschedulable && now.Before(s.Since.Add(startupTime))
-		if !s.ready || s.Transient {
-			report.Failing = append(report.Failing, s.Pod)
-		}
-	}
-	// One that is only just ready accounts for a workload's status if nothing else does.
-	if len(report.ReadyOn) < len(l.statuses) {
-		report.Failing = slices.DeleteFunc(report.Failing, func(p Pod) bool { return p.State == stateJustReady })
-	}
-	slices.SortStableFunc(report.Failing, func(a, b Pod) int { return cmp.Compare(a.rank(), b.rank()) })
-	return report
-}
-
-// rank puts first the pods that fail by themselves, then those that wait for something, then the transient ones.
-func (p Pod) rank() int {
-	switch {
-	case p.Transient:
-		return 2
-	case p.Lacks != 0:
-		return 1
-	}
-	return 0
-}
-
-// Transient reports whether some pods are starting or stopping in the usual way, and nothing else is wrong. It is false of nil.
-func (r *Report) Transient() bool {
-	return r != nil && len(r.Failing) > 0 && !slices.ContainsFunc(r.Failing, func(p Pod) bool { return !p.Transient })
-}
-
-// Stuck reports whether some pod holds a rollout up. It is false of nil.
-func (r *Report) Stuck() bool {
-	return r != nil && slices.ContainsFunc(r.Failing, func(p Pod) bool { return !p.Transient && !p.awaitsRoom })
-}
-
-// Broken reports whether some container crashes or cannot be started. It is false of nil.
-func (r *Report) Broken() bool {
-	return r != nil && slices.ContainsFunc(r.Failing, func(p Pod) bool { return p.broken })
-}
-
-// Nodes returns those of the failing pods.
-func (r *Report) Nodes() (nodes []string) {
-	for _, pod := range r.Failing {
-		if pod.Node != "" {
-			nodes = append(nodes, pod.Node)
-		}
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
-}
-
-// Members returns the failing pods as evidence.
-func (r *Report) Members() (members []evidence.Member) {
-	for _, pod := range r.Failing {
-		members = append(members, pod.Member)
-	}
-	return members
-}
-
-// Why counts the failing pods by their state, such as "2 pods in CrashLoopBackOff, 1 pod unschedulable".
-func (r *Report) Why() string {
-	var states []string
-	counts := map[string]int{}
-	for _, pod := range r.Failing {
-		states = evidence.Union(states, pod.State)
-		counts[pod.State]++
-	}
-	for i, state := range states {
-		states[i] = evidence.Count(counts[state], "pod") + " " + state
-	}
-	return evidence.List(states, 2)
-}
-
-// Examples describes one pod in each of the first few states.
-func (r *Report) Examples() (examples []string) {
-	const most = 3
-	seen := map[string]bool{}
-	for _, pod := range r.Failing {
-		if seen[pod.State] || len(examples) == most {
-			continue
-		}
-		seen[pod.State] = true
-		example := "pod " + pod.Name
-		if pod.Node != "" {
-			example += " on " + pod.Node
-		}
-		if example += " is " + pod.State; pod.Detail != "" {
-			example += ": " + evidence.Cut(kube.WithoutWebhookPaths(pod.Detail), 300)
-		}
-		examples = append(examples, example)
-	}
-	return examples
-}
-
-// Look returns the command that shows most about the first failing pod.
-func (r *Report) Look(namespace string) evidence.Command {
-	pod := r.Failing[0]
-	if pod.crashed != "" {
-		return evidence.Kubectl("logs", "-n", namespace, pod.Name, "-c", pod.crashed, "--previous", "--tail=20")
-	}
-	return evidence.Kubectl("describe", "-n", namespace, "pod/"+pod.Name)
-}
-
-// AwaitsSandbox reports whether some pod's status leaves open what it waits for.
-func (r *Report) AwaitsSandbox() bool { return slices.ContainsFunc(r.Failing, Pod.awaitsSandbox) }
-
-func (p Pod) awaitsSandbox() bool { return p.State == stateCreating }
-
-// ExplainSandboxes asks the Events why a pod has no sandbox, which only they tell. The oldest such pod speaks for all.
-func (r *Report) ExplainSandboxes(ctx context.Context, conn *kube.Connection, namespace string) error {
-	waiting := slices.DeleteFunc(slices.Clone(r.Failing), func(p Pod) bool { return !p.awaitsSandbox() })
-	oldest := slices.MinFunc(waiting, func(a, b Pod) int { return a.Since.Compare(b.Since) })
+// ReadSandboxEvents adds to a report why a pod has no sandbox, which only its Events tell.
+func ReadSandboxEvents(ctx context.Context, conn *kube.Connection, namespace string, pod types.UID, report *podstatus.Report) error {
 	var latest corev1.Event
-	query := kube.Query{Resource: kube.Events, Namespace: namespace, Fields: fmt.Sprintf("type=%s,involvedObject.uid=%s", corev1.EventTypeWarning, oldest.uid)}
+	query := kube.Query{Resource: kube.Events, Namespace: namespace, Fields: fmt.Sprintf("type=%s,involvedObject.uid=%s", corev1.EventTypeWarning, pod)}
 	_, err := kube.ListBuiltIn(ctx, conn, query, func(event *corev1.Event) {
 		if event.Reason != "FailedScheduling" && !event.LastTimestamp.Before(&latest.LastTimestamp) {
 			latest = *event
 		}
 	})
-	if err != nil || latest.Reason == "" {
-		return err
+	if err == nil && latest.Reason != "" {
+		report.ExplainSandboxes(pod, &latest)
 	}
-	// The first tries fail on a node whose plugin is still starting, and a volume may have to leave another node first.
-	const usualTries = 3
-	for i := range r.Failing {
-		pod := &r.Failing[i]
-		switch {
-		case !pod.awaitsSandbox():
-			continue
-		case latest.Reason == "NetworkNotReady":
-			pod.State = StateNoNetwork
-		case latest.Reason == "FailedCreatePodSandBox" && strings.Contains(latest.Message, "network"):
-			pod.State, pod.Transient = StateNoNetwork, pod.Transient && latest.Count <= usualTries
-		default:
-			pod.Lacks = evidence.PodHosting
-		}
-		if pod.uid == oldest.uid {
-			pod.Detail = latest.Message
-		}
-	}
-	return nil
+	return err
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/probe"
 	"github.com/blackwatch-dev/blackwatch/scaler"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/blackwatch-dev/blackwatch/internal/observe/expiry"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/expiry"
 	"github.com/blackwatch-dev/blackwatch/internal/show/logging"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )

@@ -1,4 +1,4 @@
-package admission
+package model
 
 import "slices"
 
@@ -11,5 +11,5 @@ var builtInGroups = []string{
 	"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io",
 }
 
-// BuiltIn reports whether kube-apiserver itself serves an API group.
-func BuiltIn(group string) bool { return slices.Contains(builtInGroups, group) }
+// IsBuiltInGroup reports whether kube-apiserver itself serves an API group.
+func IsBuiltInGroup(group string) bool { return slices.Contains(builtInGroups, group) }

@@ -1,4 +1,4 @@
-package nodelist
+package diagnosis
 
 import (
 	"cmp"

@@ -1,7 +1,6 @@
-package admission
+package webhook
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -10,13 +9,13 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model/marks"
 )
 
-// pastBypassManager is the field manager of the dry runs that a bypass lets through.
-const pastBypassManager = "blackwatch-past-bypass"
+// PastBypassManager is the field manager of the dry runs that a bypass lets through.
+const PastBypassManager = "blackwatch-past-bypass"
 
 // PastBypassCondition is the CEL by which a bypass knows those dry runs.
 // Anyone can send one, so it leaves out subresources, which need not honour dryRun.
 const PastBypassCondition = `!(has(request.subResource) && request.subResource != "") && ` +
-	`has(request.options) && request.options != null && has(request.options.fieldManager) && request.options.fieldManager == "` + pastBypassManager + `"`
+	`has(request.options) && request.options != null && has(request.options.fieldManager) && request.options.fieldManager == "` + PastBypassManager + `"`
 
 // everyResource matches no subresource.
 var everyResource = registrationv1.RuleWithOperations{
@@ -24,10 +23,11 @@ var everyResource = registrationv1.RuleWithOperations{
 	Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*"}},
 }
 
-// SurveyPastBypasses is Survey with dry runs that skip the bypassed webhooks, as the control plane's writes do.
-// It shows a dead webhook that another one hides.
-func (s *Surveyor) SurveyPastBypasses(ctx context.Context) (Survey, *ReadError) {
-	return s.survey(ctx, true)
+// SkipIfBypassed makes h match what it does of dry runs by [PastBypassManager].
+func (h *Hook) SkipIfBypassed() {
+	if h.skippable {
+		h.excluded = append(h.excluded, everyResource)
+	}
 }
 
 // letsDryRunsPast is false for the entries of earlier releases.

@@ -1,4 +1,4 @@
-package admission
+package model
 
 import (
 	"testing"
@@ -8,11 +8,11 @@ import (
 
 func TestBuiltInKnowsEveryGroupOfClientGo(t *testing.T) {
 	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		if !BuiltIn(version.Group) {
+		if !IsBuiltInGroup(version.Group) {
 			t.Errorf("%q is missing from builtInGroups", version.Group)
 		}
 	}
-	if BuiltIn("metrics.k8s.io") {
+	if IsBuiltInGroup("metrics.k8s.io") {
 		t.Error("an aggregated group counts as built in")
 	}
 }

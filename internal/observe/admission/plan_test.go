@@ -16,62 +16,20 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
-
-func hookOf(t *testing.T, text string) *Hook {
-	t.Helper()
-	var w registrationv1.ValidatingWebhook
-	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &w); err != nil {
-		t.Fatal(err)
-	}
-	return newHook(Validating, "c", w)
-}
-
-func ruleOn(resources string) string {
-	return `rules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: [` + resources + `]}]`
-}
-
-func TestReachFollowsTheAPIServersMatching(t *testing.T) {
-	pod := attributes{verb: create, resource: resource{Resource: kube.Pods}, namespace: namespace{name: "a", labels: labels.Set{"team": "x"}}}
-	status := attributes{verb: update, resource: resource{Resource: kube.Pods, sub: "status"}, oldLabels: labels.Set{"k": "v"}}
-	node := attributes{verb: create, resource: resource{Resource: kube.Nodes}}
-	newNamespace := attributes{verb: create, resource: resource{Resource: kube.Namespaces}}
-	unread := attributes{verb: create, resource: pod.resource, namespace: guessNamespace("a")}
-	const otherTeam, oldVersion = `, namespaceSelector: {matchLabels: {team: z}}`, `rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v0], resources: [pods]}]`
-	for _, tc := range []struct {
-		hook    string
-		request attributes
-		want    reach
-	}{
-		{ruleOn(`"*"`), pod, surely},
-		{ruleOn(`"*"`), status, never},
-		{ruleOn(`"*/*"`), status, surely},
-		{ruleOn(`"pods/*"`), pod, surely},
-		{ruleOn(`"*/status"`), pod, never},
-		{ruleOn(`"*"`), attributes{verb: list, resource: pod.resource}, never},
-		{`rules: [{operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]`, pod, never},
-		{`rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: ["*"], scope: Namespaced}]`, node, never},
-		{oldVersion, pod, perhaps},
-		{oldVersion + ", matchPolicy: Exact", pod, never},
-		{ruleOn(`"*"`) + otherTeam, pod, never},
-		{ruleOn(`"*"`) + otherTeam, node, surely},
-		{ruleOn(`"*"`) + otherTeam, newNamespace, never},
-		{ruleOn(`"*"`) + otherTeam, unread, perhaps},
-		{ruleOn(`"*/*"`) + `, objectSelector: {matchLabels: {k: v}}`, status, surely},
-		{ruleOn(`"*/*"`) + `, objectSelector: {matchLabels: {k: v}}`, pod, never},
-		{ruleOn(`pods`) + `, matchConditions: [{name: x, expression: "true"}]`, pod, perhaps},
-		{ruleOn(`pods`) + `, matchConditions: [{name: blackwatch.dev/bypass, expression: "true"}]`, pod, surely},
-	} {
-		if got := hookOf(t, tc.hook).reach(tc.request); got != tc.want {
-			t.Errorf("%s\nreach of %s %s = %d, want %d", tc.hook, tc.request.verb, tc.request.resource, got, tc.want)
-		}
-	}
-}
 
 func TestSatisfyFindsLabelsWheneverSomeExist(t *testing.T) {
 	word := rapid.SampledFrom([]string{"a", "b", "c"})
 	rapid.Check(t, func(t *rapid.T) {
+		selector := func(s metav1.LabelSelector) labels.Selector {
+			parsed, err := metav1.LabelSelectorAsSelector(&s)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return parsed
+		}
 		witness := labels.Set(rapid.MapOf(word, word).Draw(t, "witness"))
 		var wanted metav1.LabelSelector
 		for range 6 {
@@ -80,12 +38,12 @@ func TestSatisfyFindsLabelsWheneverSomeExist(t *testing.T) {
 			if strings.HasSuffix(string(r.Operator), "In") {
 				r.Values = rapid.SliceOfN(word, 1, 2).Draw(t, "values")
 			}
-			if selector(&metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{r}}).Matches(witness) {
+			if selector(metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{r}}).Matches(witness) {
 				wanted.MatchExpressions = append(wanted.MatchExpressions, r)
 			}
 		}
-		if got := satisfy(rapid.MapOf(word, word).Draw(t, "base"), selector(&wanted)); !selector(&wanted).Matches(got) {
-			t.Errorf("%v does not match %s, though %v does", got, selector(&wanted), witness)
+		if got := satisfy(rapid.MapOf(word, word).Draw(t, "base"), selector(wanted)); !selector(wanted).Matches(got) {
+			t.Errorf("%v does not match %s, though %v does", got, selector(wanted), witness)
 		}
 	})
 }
@@ -98,17 +56,22 @@ func TestAWildcardGetsOnlyHarmlessRequests(t *testing.T) {
 		}
 		return r
 	}
-	h := hookOf(t, ruleOn(`"*/*"`))
-	c := cluster{hooks: []*Hook{h}, namespaces: []namespace{{name: "a"}}, actions: slices.Concat(
+	all := []string{"*"}
+	h := webhook.New(webhook.Validating, "c", registrationv1.ValidatingWebhook{Rules: []registrationv1.RuleWithOperations{{
+		Operations: []registrationv1.OperationType{"*"}, Rule: registrationv1.Rule{APIGroups: all, APIVersions: all, Resources: []string{"*/*"}},
+	}}})
+	var c cluster
+	c.Hooks, c.Namespaces = []*webhook.Hook{h}, []webhook.Namespace{{Name: "a"}}
+	c.Actions = slices.Concat(
 		actionsOn("aggregated.example.com", "v1", discovered("things")),
 		actionsOn("", "v1", discovered("secrets")),
 		actionsOn("", "v1", discovered("serviceaccounts", "token")),
 		actionsOn("", "v1", discovered("pods", "exec", "proxy", "eviction", "binding", "status")),
-	)}
+	)
 	c.rankActions()
 	var got []string
 	for _, route := range c.routes(h) {
-		got = append(got, string(route.verb)+" "+route.resource.String())
+		got = append(got, string(route.Verb)+" "+route.Resource.String())
 	}
 	want := []string{"create pods", "patch pods", "patch pods/status", "create secrets", "create serviceaccounts", "patch serviceaccounts"}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -150,7 +113,7 @@ func TestShippedPolicyConfinesEveryWriteOfItsRole(t *testing.T) {
 			t.Errorf("the role grants %v, which the policy cannot all confine", rule.Verbs)
 		}
 	}
-	want := slices.Sorted(slices.Values(append([]string{"pods/status", "nodes/status"}, everyday...)))
+	want := slices.Sorted(slices.Values(append([]string{"pods/status", "nodes/status"}, webhook.Everyday...)))
 	for name, got := range map[string][]string{"policy": confined, "role": granted} {
 		if diff := cmp.Diff(want, slices.Sorted(slices.Values(got))); diff != "" {
 			t.Errorf("resources of the %s:\n%s", name, diff)

@@ -1,15 +1,46 @@
-package admission
+package webhook
 
 import (
+	"encoding/json"
+	"regexp"
 	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
-// Ours reports whether the policy is the one that ships with our roles, which asks for a grant as RBAC would.
-func (d PolicyDenial) Ours() bool { return isOurRefusal(d.Message) }
+var misconfigured = regexp.MustCompile(`^(?:failed to configure (?:policy|binding)|compilation error): `)
 
-func isOurRefusal(message string) bool {
+// A Breadth is how much a policy is known to deny.
+type Breadth int
+
+// The breadths.
+const (
+	OurSample     Breadth = iota // and there is nothing to compare it with
+	ExistingPods                 // those that were tried could not be made again
+	Unconditional                // it looks at neither the object nor who asks
+	Misconfigured                // it cannot be evaluated, and fails closed
+)
+
+// A PolicyDenial is a policy that denies more than policies are meant to, or may.
+type PolicyDenial struct {
+	// Binding is empty if the policy fails before any binding is looked at.
+	Policy, Binding string
+	// Actions are the binding's validationActions, if we may read them.
+	Actions []registrationv1.ValidationAction
+	Message string
+	Breadth Breadth
+	Scope   Scope
+}
+
+func (d PolicyDenial) isMisconfigured() bool { return misconfigured.MatchString(d.Message) }
+
+// Ours reports whether the policy is the one that ships with our roles, which asks for a grant as RBAC would.
+func (d PolicyDenial) Ours() bool { return IsOurRefusal(d.Message) }
+
+// IsOurRefusal reports whether a message is that of the same policy.
+func IsOurRefusal(message string) bool {
 	return strings.Contains(message, `grants it the verb "write"`)
 }
 
@@ -43,12 +74,13 @@ func (d PolicyDenial) Repair() (repair, undo evidence.Command) {
 		return evidence.Kubectl("patch", kind, name, "--type=merge", "-p", `{"spec":{`+spec+`}}`)
 	}
 	switch {
-	case misconfigured.MatchString(d.Message):
+	case d.isMisconfigured():
 		// The binding's actions do not apply to such an error.
 		return patch("validatingadmissionpolicy", d.Policy, `"failurePolicy":"Ignore"`), patch("validatingadmissionpolicy", d.Policy, `"failurePolicy":"Fail"`)
 	case len(d.Actions) == 0:
 		return nil, nil
 	}
+	actions, _ := json.Marshal(d.Actions) // they are strings
 	return patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":["Warn"]`),
-		patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":`+string(encode(d.Actions)))
+		patch("validatingadmissionpolicybinding", d.Binding, `"validationActions":`+string(actions))
 }

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/cert"
-
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 )
 
@@ -38,11 +35,11 @@ func OfServer(chain []*x509.Certificate, now time.Time) []evidence.Certificate {
 }
 
 // OfKubeconfig returns our client certificate and our CA bundle, as far as we have them.
-func OfKubeconfig(config *rest.Config, now time.Time) (found []evidence.Certificate) {
-	if chain, err := cert.ParseCertsPEM(config.CertData); err == nil {
-		found = dated(Client, "our client certificate", chain[0], now)
+func OfKubeconfig(client, authorities []*x509.Certificate, now time.Time) (found []evidence.Certificate) {
+	if len(client) > 0 {
+		found = dated(Client, "our client certificate", client[0], now)
 	}
-	if ca := lastOf(config.CAData); ca != nil {
+	if ca := lastOf(authorities); ca != nil {
 		found = append(found, dated(CA, "the CA bundle in our kubeconfig", ca, now)...)
 	}
 	return found
@@ -50,20 +47,19 @@ func OfKubeconfig(config *rest.Config, now time.Time) (found []evidence.Certific
 
 // OfBundle returns when a CA bundle expires. It is zero if that has no certificate, or one that is issued for a week or
 // less and whose renewal is not overdue.
-func OfBundle(bundle []byte) time.Time {
-	if last := lastOf(bundle); last != nil && !renewedOften(last, Urgent, time.Now()) {
+func OfBundle(bundle []*x509.Certificate, now time.Time) time.Time {
+	if last := lastOf(bundle); last != nil && !renewedOften(last, Urgent, now) {
 		return last.NotAfter
 	}
 	return time.Time{}
 }
 
 // lastOf returns the certificate that lasts longest, since a bundle keeps the old one during a rotation.
-func lastOf(bundle []byte) *x509.Certificate {
-	certificates, err := cert.ParseCertsPEM(bundle)
-	if err != nil {
+func lastOf(bundle []*x509.Certificate) *x509.Certificate {
+	if len(bundle) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(certificates, byExpiry)
+	return slices.MaxFunc(bundle, byExpiry)
 }
 
 func byExpiry(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }

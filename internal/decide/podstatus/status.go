@@ -1,4 +1,4 @@
-package podlist
+package podstatus
 
 import (
 	"cmp"
