@@ -41,7 +41,7 @@ func (j *Journal) hasSpread(v verdict.Verdict) bool {
 func (j *Journal) recordProbe(v verdict.Verdict) {
 	entry := history.Entry{Time: time.Now(), Kind: history.Probe, Name: v.Name, State: v.State.String(), Reason: v.Reason, Message: v.Message}
 	switch {
-	case beginsIncident(v.State, v.Reason):
+	case findings.IsOutage(v.State, v.Reason):
 		probes := j.Probes()
 		entry.Effect, entry.Began, entry.Faults = history.Opens, v.SilentSince, j.faultsOf(slices.Clone(probes), j.installation.Hosts)
 		for _, f := range j.faultsOf(slices.DeleteFunc(slices.Clone(probes), func(p report.Probe) bool { return p.Name != v.Name }), nil) {
@@ -83,11 +83,6 @@ func (j *Journal) Installation(view model.Installation) {
 	j.History.Record(j.Target, entry)
 }
 
-// beginsIncident is true also of nodes that would have made Black, had they not been found dead. They page too.
-func beginsIncident(state model.State, reason string) bool {
-	return state == model.Black || state == model.Degraded && reason == model.ReasonNodesNotAnswering
-}
-
 // faultsOf returns each root cause that begins an incident, followed by its effects. What we have stopped on purpose is none.
 func (j *Journal) faultsOf(probes []report.Probe, hosts []model.ControlPlaneHost) (faults []model.Fault) {
 	t := report.Target{Probes: probes, Installation: model.Installation{Hosts: hosts}}
@@ -101,7 +96,7 @@ func (j *Journal) faultsOf(probes []report.Probe, hosts []model.ControlPlaneHost
 	t.Diagnose()
 	for _, root := range t.Findings {
 		// A hold is given no cause here, so it is a root, with all that it stops below it.
-		if !beginsIncident(root.State, root.Reason) || root.Reason == findings.ReasonHeld {
+		if !findings.IsOutage(root.State, root.Reason) || root.Reason == findings.ReasonHeld {
 			continue
 		}
 		for f := range root.All() {

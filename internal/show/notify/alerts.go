@@ -59,48 +59,60 @@ type tracker struct {
 func (t *tracker) update(d report.Document) alerts {
 	next := tracker{found: map[string]time.Time{}, firing: alerts{}}
 	for _, r := range rules {
-		matches := r.find(d)
-		covering, mentioned := t.byFinding(r.name, matches), next.firing.mentioning(r.name)
-		for _, m := range matches {
-			labels := map[string]string{"alertname": r.name, "severity": r.severity, "instance": d.Instance}
-			if d.DryRun {
-				labels["dry_run"] = "true"
-			}
-			maps.Copy(labels, m.labels)
-			key := fmt.Sprintf("%q", labels) // fmt sorts a map's keys
-
-			// An outage keeps the alerts that it has, as its cause comes to light or its symptoms outlast that.
-			var keys []string
-			for _, id := range m.covers {
-				if !m.isNews || id == labels["finding"] {
-					keys = append(keys, covering[findingAt{labels["target"], id}]...)
-				}
-			}
-			if len(keys) == 0 {
-				keys = append(keys, key)
-			}
-			slices.Sort(keys)
-			for _, key := range slices.Compact(keys) {
-				a, fires := t.firing[key]
-				if !fires && (m.isHandled || mentioned[labels["target"]]) {
-					continue
-				}
-				since := cmp.Or(t.found[key], d.Time)
-				next.found[key] = since
-				if !fires {
-					a = alert{Labels: labels, StartsAt: since.Add(r.wait), mentions: m.mentions}
-				}
-				if fires || !d.Time.Before(a.StartsAt.Add(m.patience)) {
-					next.keep(key, a, m)
-				}
-			}
-		}
+		t.applyRule(r, d, next)
 		if r.name == probeBlack || r.name == nodesDead {
 			t.linger(r.name, d, next)
 		}
 	}
 	*t = next
 	return t.firing
+}
+
+// applyRule adds to next what one rule finds.
+func (t *tracker) applyRule(r rule, d report.Document, next tracker) {
+	matches := r.find(d)
+	covering, mentioned := t.byFinding(r.name, matches), next.firing.mentioning(r.name)
+	for _, m := range matches {
+		labels := r.labelsOf(m, d)
+		isToldOtherwise := m.isHandled || mentioned[labels["target"]]
+		for _, key := range m.keys(labels, covering) {
+			a, fires := t.firing[key]
+			if !fires && isToldOtherwise {
+				continue
+			}
+			next.found[key] = cmp.Or(t.found[key], d.Time)
+			if !fires {
+				a = alert{Labels: labels, StartsAt: next.found[key].Add(r.wait), mentions: m.mentions}
+			}
+			if isDue := !d.Time.Before(a.StartsAt.Add(m.patience)); fires || isDue {
+				next.keep(key, a, m)
+			}
+		}
+	}
+}
+
+func (r rule) labelsOf(m match, d report.Document) map[string]string {
+	labels := map[string]string{"alertname": r.name, "severity": r.severity, "instance": d.Instance}
+	if d.DryRun {
+		labels["dry_run"] = "true"
+	}
+	maps.Copy(labels, m.labels)
+	return labels
+}
+
+// keys returns those of the alerts that a match continues, or else its own. An outage keeps the alerts that it has, as
+// its cause comes to light or its symptoms outlast that.
+func (m match) keys(labels map[string]string, covering map[findingAt][]string) (keys []string) {
+	for _, id := range m.covers {
+		if !m.isNews || id == labels["finding"] {
+			keys = append(keys, covering[findingAt{labels["target"], id}]...)
+		}
+	}
+	if len(keys) == 0 {
+		return []string{fmt.Sprintf("%q", labels)} // fmt sorts a map's keys
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // keep makes an alert fire, in the words of its worst match. A chat is told the end of what it was told first.

@@ -1,7 +1,10 @@
 // Package notify pushes alerts and heartbeats, for when a cluster's own Prometheus has gone down with it.
 //
-// It reads the daemon's report, and settles with its peers who sends what. Each receiver has a goroutine of its own, so a slow receiver delays neither
-// an action nor another receiver. A receiver's URL and headers are credentials, and appear in no log or error.
+// It reads the daemon's report, and settles with its peers who sends what. Which alerts fire is a pure function of
+// those reports: rules*.go restate the rules that Prometheus has, and alerts.go evaluates them as it would.
+//
+// Each receiver has a goroutine of its own, so a slow receiver delays neither an action nor another receiver.
+// A receiver's URL and headers are credentials, and appear in no log or error.
 package notify
 
 import (

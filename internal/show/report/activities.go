@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/scaler"
@@ -99,7 +100,7 @@ func (t rankedTarget) bypassing() (all []activity) {
 }
 
 func (t rankedTarget) undoOf(b model.Bypass) string {
-	subject := faultOfBypass(b).Subject.String()
+	subject := findings.FaultOfBypass(b).Subject.String()
 	for _, root := range t.Findings {
 		for f := range root.All() {
 			if f.Subject == subject {

@@ -48,7 +48,7 @@ func Gist(summary string) string {
 
 // isOurDoing is true of what the reader finds among the activities.
 func isOurDoing(f findings.Finding) bool {
-	return f.Reason == findings.ReasonHeld || f.Reason == reasonBypassed
+	return f.Reason == findings.ReasonHeld || f.Reason == findings.ReasonBypassed
 }
 
 // Causes returns what is wrong with the target, worst first.

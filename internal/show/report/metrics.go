@@ -162,6 +162,20 @@ func (s scrape) target(t Target) {
 	}
 }
 
+func (s scrape) protection(t Target) {
+	s.flag(protected, t.Protected, t.Name)
+	said := map[model.GapReason]bool{}
+	for _, gap := range t.Gaps {
+		if !said[gap.Reason] {
+			s.value(unprotected, 1, t.Name, string(gap.Reason))
+		}
+		said[gap.Reason] = true
+	}
+	for _, p := range t.DeadNodes() {
+		s.value(nodesNotAnswering, 1, t.Name, p.Name)
+	}
+}
+
 func (s scrape) probe(target string, p Probe) {
 	for _, state := range probeStates {
 		s.flag(probeState, p.State == state, target, p.Name, p.Kind, state.String())

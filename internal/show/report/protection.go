@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
-	"github.com/blackwatch-dev/blackwatch/probe"
 )
 
 // GapsToTell leaves out the gaps that every view has other words for, and that of a target which is meant to be only watched.
@@ -47,7 +47,7 @@ func (t Target) ShownPeers() []model.Peer {
 // DeadNodes returns the probes whose silent nodes would have made Black, had they not been found dead.
 func (t Target) DeadNodes() []Probe {
 	return slices.DeleteFunc(slices.Clone(t.Probes), func(p Probe) bool {
-		return t.Muted || p.State != probe.Degraded || p.Reason != model.ReasonNodesNotAnswering
+		return t.Muted || !findings.ManyNodesDead(p.State, p.Reason)
 	})
 }
 
@@ -105,18 +105,4 @@ func sharedGaps(targets []rankedTarget) (shared []sharedGap) {
 		}
 	}
 	return shared
-}
-
-func (s scrape) protection(t Target) {
-	s.flag(protected, t.Protected, t.Name)
-	said := map[model.GapReason]bool{}
-	for _, gap := range t.Gaps {
-		if !said[gap.Reason] {
-			s.value(unprotected, 1, t.Name, string(gap.Reason))
-		}
-		said[gap.Reason] = true
-	}
-	for _, p := range t.DeadNodes() {
-		s.value(nodesNotAnswering, 1, t.Name, p.Name)
-	}
 }
