@@ -113,7 +113,16 @@ func (i *Incident) add(e Entry) {
 		i.Timeline = slices.Delete(i.Timeline, maxTimeline/2, maxTimeline/2+1)
 		i.Omitted++
 	}
-	i.Timeline = append(i.Timeline, e)
+	i.Timeline = slices.Insert(i.Timeline, i.positionOf(e), e)
+}
+
+// positionOf is the end of the timeline, but for an action that is recorded after what it led to.
+func (i *Incident) positionOf(e Entry) int {
+	position := len(i.Timeline)
+	for e.Kind == Action && position > 0 && e.Time.Before(i.Timeline[position-1].Time) {
+		position--
+	}
+	return position
 }
 
 // told returns a copy with all that a reader sees.

@@ -27,7 +27,7 @@ type Log struct {
 }
 
 // Record takes an entry about a target, and drops it unless it is part of an incident. It never waits for the disk.
-func (l *Log) Record(target string, e Entry) {
+func (l *Log) Record(target string, e Entry) (dropped bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e.Time, e.Message, e.Cause = e.Time.UTC().Truncate(time.Millisecond), evidence.Cut(e.Message, maxMessage), evidence.Cut(e.Cause, maxMessage)
@@ -48,6 +48,7 @@ func (l *Log) Record(target string, e Entry) {
 	for _, entry := range lines {
 		l.record(entry)
 	}
+	return len(lines) == 0
 }
 
 func (l *Log) record(entry line) {

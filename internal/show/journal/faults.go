@@ -117,31 +117,45 @@ func (j *Journal) faultsOf(probes []report.Probe, hosts []model.ControlPlaneHost
 // recordKeptNodes goes by the Leases, so every instance sees the same whichever of them renews.
 func (j *Journal) recordKeptNodes(v verdict.Verdict) {
 	nodes := model.SumOfZones("", v.Zones)
-	entry := history.Entry{Time: time.Now(), Kind: history.KeptNodes, Name: string(history.KeptNodes)}
 	switch {
 	case len(v.Zones) == 0:
 		return
 	case nodes.Kept == 0 && (j.mostKept > 0 || !j.sawNodes): // the last process may have left them kept
-		entry.Effect, entry.State, entry.Message = history.Clears, "Normal", "no node is kept Ready any more"
+		j.History.Record(j.Target, keptNodesEntry(history.Clears, "Normal", "no node is kept Ready any more"))
 	case nodes.Kept > j.mostKept:
-		var names []string
-		entry.Effect, entry.State, entry.Began = history.Opens, "Kept", entry.Time
-		for _, node := range v.Nodes.Silent {
-			if names = append(names, node.Name); node.Lease.Kept && node.SilentSince.Before(entry.Began) {
-				entry.Began = node.SilentSince
+		entry := moreNodesKept(v, nodes)
+		j.History.Record(j.Target, entry)
+		for _, renewal := range j.earlyRenewals {
+			if isOfThisSilence := !renewal.Time.Before(entry.Began); isOfThisSilence {
+				j.History.Record(j.Target, renewal)
 			}
 		}
-		entry.Message = fmt.Sprintf("%d of %d nodes kept Ready", nodes.Kept, nodes.Nodes())
-		// This is the fault that the probe's own finding names, should it turn Black.
-		entry.Faults = []model.Fault{{
-			ID:      string(evidence.Kubelets) + "/" + v.Name,
-			Summary: fmt.Sprintf("%d of %d nodes have stopped renewing their Lease: %s", len(names), nodes.Nodes(), evidence.List(names, 3)),
-			Extent:  float64(len(names)) / float64(nodes.Nodes()),
-		}}
-		entry.Own = []string{entry.Faults[0].ID}
+		j.earlyRenewals = nil
 	default:
 		return
 	}
 	j.mostKept, j.sawNodes = nodes.Kept, true
-	j.History.Record(j.Target, entry)
+}
+
+func keptNodesEntry(effect history.Effect, state, message string) history.Entry {
+	return history.Entry{Time: time.Now(), Kind: history.KeptNodes, Name: string(history.KeptNodes), Effect: effect, State: state, Message: message}
+}
+
+func moreNodesKept(v verdict.Verdict, nodes model.ZoneCount) history.Entry {
+	entry := keptNodesEntry(history.Opens, "Kept", fmt.Sprintf("%d of %d nodes kept Ready", nodes.Kept, nodes.Nodes()))
+	entry.Began = entry.Time
+	var names []string
+	for _, node := range v.Nodes.Silent {
+		if names = append(names, node.Name); node.Lease.Kept && node.SilentSince.Before(entry.Began) {
+			entry.Began = node.SilentSince
+		}
+	}
+	// This is the fault that the probe's own finding names, should it turn Black.
+	entry.Faults = []model.Fault{{
+		ID:      string(evidence.Kubelets) + "/" + v.Name,
+		Summary: fmt.Sprintf("%d of %d nodes have stopped renewing their Lease: %s", len(names), nodes.Nodes(), evidence.List(names, 3)),
+		Extent:  float64(len(names)) / float64(nodes.Nodes()),
+	}}
+	entry.Own = []string{entry.Faults[0].ID}
+	return entry
 }

@@ -159,3 +159,29 @@ func TestNodesThatAreKeptSoonAfterAnIncidentMakeAnother(t *testing.T) {
 	see(j, kubelets)
 	wantIncidents(t, j, "unreachable", "1 of 3 nodes have stopped renewing their Lease: a, not over")
 }
+
+func TestTheIncidentOfKeptNodesBeginsWithTheirFirstRenewal(t *testing.T) {
+	j, silentSince := newJournal(), time.Now().Add(-time.Minute)
+	keep := func(at time.Time, message string) {
+		j.Action(model.Action{Time: at, Dependent: "nodes", Action: model.ActionKeepAlive, Outcome: model.Done, Message: message})
+	}
+	keep(silentSince.Add(-time.Hour), "keeping a node whose kubelet was back before the next list")
+	keep(silentSince.Add(20*time.Second), "keeping a")
+	kubelets := verdictOf("nodeLeases", model.Degraded, "one is silent")
+	kubelets.Zones = []model.ZoneCount{{Renewing: 2, Kept: 1}}
+	kubelets.Nodes = &model.NodeSurvey{Silent: []model.SilentNode{{Name: "a", SilentSince: silentSince, Lease: model.NodeLease{Kept: true}}}}
+	see(j, kubelets)
+	keep(time.Now(), "keeping b")
+	kubelets.Zones = []model.ZoneCount{{Renewing: 1, Kept: 2}}
+	see(j, kubelets)
+
+	var got []string
+	for _, incident := range j.History.Incidents() {
+		for _, entry := range incident.Timeline {
+			got = append(got, entry.Message)
+		}
+	}
+	if want := []string{"keeping a", "1 of 3 nodes kept Ready", "keeping b", "2 of 3 nodes kept Ready"}; !slices.Equal(got, want) {
+		t.Errorf("the history has %q, want %q", got, want)
+	}
+}

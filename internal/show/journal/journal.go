@@ -42,6 +42,8 @@ type Journal struct {
 	// mostSilent has the greatest share of silent nodes that each Black probe has seen, and mostKept the most kept nodes.
 	mostSilent map[string]float64
 	mostKept   int
+	// earlyRenewals are the actions that kept nodes before any list of Leases had shown one kept, and opened an incident.
+	earlyRenewals []history.Entry
 	// sawNodes is set once the kept nodes have been counted.
 	sawNodes, standingBy bool
 	// installation is the latest view of the peers and hosts, and lostHosts what was last recorded of the latter.
@@ -163,7 +165,9 @@ func (j *Journal) Action(a model.Action) {
 	if a.Outcome == model.Done && !keepsNodes || a.Outcome == model.DryRun {
 		entry.Effect = history.Stands
 	}
-	j.History.Record(j.Target, entry)
+	if dropped := j.History.Record(j.Target, entry); dropped && keepsNodes {
+		j.earlyRenewals = append(j.earlyRenewals[max(len(j.earlyRenewals)-keptActions, 0):], entry)
+	}
 	if _, held := j.holds[a.Dependent]; held && a.Action == scaler.ActionRelease && a.Outcome == model.Done {
 		j.holds[a.Dependent] = true
 	}
