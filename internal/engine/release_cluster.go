@@ -30,10 +30,17 @@ type ClusterScope struct {
 
 // How the lines of the list begin.
 const (
-	willUndo  = "to undo"
 	leftAlone = "left alone"
 	undone    = "done"
 )
+
+// listed begins the line of a record that is to go. In a real run "to undo" would read as work left to the reader.
+func listed(dryRun bool) string {
+	if dryRun {
+		return "to undo"
+	}
+	return "undoing"
+}
 
 // ReleaseCluster lists the records in one cluster, whichever instance made them, and then undoes them. It needs no
 // config, and goes on after a failure. Of the options it takes For, Tell and Kubeconfigs.
@@ -85,7 +92,7 @@ func (r *clusterRelease) listHolds(records []inventory.Record) (chosen []invento
 		case asleep != nil && record.Held():
 			r.tell(leftAlone, "", fmt.Errorf("%s: %w", record.Subject, asleep))
 		default:
-			r.tell(willUndo, line, nil)
+			r.tell(listed(r.DryRun), line, nil)
 			chosen = append(chosen, record)
 		}
 	}
@@ -121,7 +128,7 @@ func (r *clusterRelease) listRemedies(ctx context.Context) config.Target {
 		if len(record.Objects) > 0 {
 			line += ": " + report.Names(record.Objects)
 		}
-		r.tell(willUndo, line, nil)
+		r.tell(listed(r.DryRun), line, nil)
 	}
 	return found.Spec
 }

@@ -67,7 +67,7 @@ func ReleaseHost(ctx context.Context, dryRun bool, opts ReleaseOptions) error {
 	subjects, err := search()
 	r, records := newRelease(opts, err), readHostRecords(ctx, subjects)
 	for _, record := range records {
-		r.tell(willUndo, record.String(), nil)
+		r.tell(listed(dryRun), record.String(), nil)
 	}
 	if !dryRun {
 		for _, record := range records {

@@ -82,7 +82,7 @@ func TestReleaseWithNoConfigUndoesEverySortOfRecord(t *testing.T) {
 		t.Errorf("a dry run wrote %v", writes)
 	}
 
-	list, _, _ = strings.Cut(list, "Searched: ")
+	list, _, _ = strings.Cut(strings.ReplaceAll(list, "to undo: ", "undoing: "), "Searched: ")
 	if output := release("--for", "0"); !strings.HasPrefix(output, list) || strings.Count(output, "done: ") != 6 {
 		t.Errorf("release printed:\n%s\nwant the list first, and then six things done", output)
 	}
