@@ -47,13 +47,9 @@ func (n *namesakes) survey(ctx context.Context) (news bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	var seen []policy.Namesake
+	var seen []webhook.Status
 	for _, f := range findings {
-		seen = append(seen, policy.Namesake{
-			Configuration: f.Hook.Owner(), FailOpen: f.Hook.FailOpen, Bypassed: f.Hook.Bypassed,
-			Alive: f.Health == webhook.Alive, Broken: f.Health == webhook.Broken,
-			Hangs: f.Fault == webhook.Hanging, Unsure: f.Unsure, Idle: f.Idle,
-		})
+		seen = append(seen, f.Status)
 		failed = cmp.Or(failed, f.Obstacle)
 	}
 	var obstacle string

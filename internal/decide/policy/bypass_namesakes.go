@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/blackwatch-dev/blackwatch/internal/decide/webhook"
 )
 
 // Namesakes are the webhooks of one name in several configurations, while a probe blames that name.
@@ -23,31 +25,21 @@ type Namesakes struct {
 	obstacle string
 }
 
-// A Namesake is what a survey saw of the webhook in one configuration.
-type Namesake struct {
-	Configuration      string
-	FailOpen, Bypassed bool
-	// Neither is set if no dry run reached it.
-	Alive, Broken bool
-	// Of one that is Broken: Unsure is set if the failure may be another namesake's, and Idle if nothing is known to need it.
-	Hangs, Unsure, Idle bool
-}
-
 // surelyBlocks counts a webhook that fails open only if it hangs, since controllers give up before the apiserver does.
-func (w Namesake) surelyBlocks() bool {
-	return w.Broken && !w.Unsure && !w.Idle && (!w.FailOpen || w.Hangs)
+func surelyBlocks(w webhook.Status) bool {
+	return w.Health == webhook.Broken && !w.Unsure && !w.Idle && (!w.Hook.FailOpen || w.Fault == webhook.Hanging)
 }
 
 // Observe takes a survey, and reports whether it changes which are known to be dead.
-func (n *Namesakes) Observe(seen []Namesake, obstacle string, now time.Time) (news bool) {
+func (n *Namesakes) Observe(seen []webhook.Status, obstacle string, now time.Time) (news bool) {
 	var dead, alive []string
 	for _, w := range seen {
-		deadBehindItsBypass := w.Bypassed && slices.Contains(n.dead, w.Configuration)
+		deadBehindItsBypass := w.Hook.Bypassed && slices.Contains(n.dead, w.Hook.Owner())
 		switch {
-		case w.Alive:
-			alive = append(alive, w.Configuration)
-		case w.surelyBlocks(), deadBehindItsBypass:
-			dead = append(dead, w.Configuration)
+		case w.Health == webhook.Alive:
+			alive = append(alive, w.Hook.Owner())
+		case surelyBlocks(w), deadBehindItsBypass:
+			dead = append(dead, w.Hook.Owner())
 		}
 	}
 	answers := map[string]AnswerStreak{}
