@@ -56,10 +56,13 @@ func (p *nodeLeases) describeNodes(ctx context.Context, v *policy.NodeVerdict) (
 	case policy.Renewing:
 		result.Reason, result.Message = model.ReasonNodesRenewing, p.renewing(j, silent)
 	case policy.TooFew:
-		result.Reason, result.Evidence.NoNodes = model.ReasonTooFewNodes, j.Nodes == 0
+		result.Reason = model.ReasonTooFewNodes
 		result.Message = fmt.Sprintf("%d eligible nodes are too few to tell an outage from a dead node (minNodes is %d)", j.Nodes, p.spec.MinNodes)
 		if len(silent) > 0 {
 			result.Message = p.outage(j, silent) + "; " + result.Message
+		}
+		if j.Nodes == 0 {
+			result.Evidence.Unseen = &evidence.Unseen{Reason: model.ReasonNothingMatched, Message: "there is no kubelet to watch"}
 		}
 	case policy.NoneSelected:
 		result.Reason, result.Message = model.ReasonNoNodesSelected, fmt.Sprintf("nodeSelector %q matches no node", p.spec.NodeSelector)

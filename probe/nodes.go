@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/blackwatch-dev/blackwatch/config"
-	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
@@ -28,17 +27,16 @@ type nodesProbe struct {
 	opts    HealthOptions
 	// leasesAgreed is when the Leases were last seen to bear the Nodes out.
 	leasesAgreed time.Time
-	// lastInService is that of the last list that had any Node.
-	lastInService int
+	// before is what the Nodes were at the last look, or before most were deleted if their kubelets still answer.
+	before nodeSample
 }
 
 // A nodeCensus is what one list shows.
 type nodeCensus struct {
 	total, joining int
-	// inService nodes are neither cordoned nor marked for removal.
-	inService int
-	poolSizes []int
-	troubled  []nodeHealth
+	inService      nodeSample
+	poolSizes      []int
+	troubled       []nodeHealth
 	// leaving have stopped in the course of their removal, and are in none of the above.
 	leaving []nodeHealth
 	// ready says of each Node whether it is Ready, also of one that is being deleted.
@@ -58,9 +56,6 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 	if err != nil {
 		return couldNotLook(err, "list nodes")
 	}
-	if len(census.ready) > 0 {
-		p.lastInService = census.inService
-	}
 	var found faults
 	state := Black
 	if len(census.troubled)-census.joining <= p.spec.MaxUnhealthy {
@@ -77,7 +72,8 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 			found.explainLast(evidence.Fault{Subject: evidence.Subject{Kind: evidence.Nodes, Namespace: "pool", Name: pool.Name}, Stops: evidence.EveryNode})
 		}
 	}
-	p.compareLeases(ctx, census, &found)
+	nodeless := p.compareLeases(ctx, census, &found)
+	p.judgeDeletions(ctx, census, nodeless, &found)
 	if len(found) == 0 && census.total == 0 {
 		return p.noNodes(ctx)
 	}
@@ -102,9 +98,7 @@ func (p *nodesProbe) list(ctx context.Context, pools []labels.Selector) (nodeCen
 			return
 		}
 		census.total++
-		if !node.Spec.Unschedulable && !policy.NodeOf(node).Leaving {
-			census.inService++
-		}
+		census.inService.add(node)
 		if !slices.Contains(census.zones, health.zone) {
 			census.zones = append(census.zones, health.zone)
 		}
@@ -129,9 +123,8 @@ func (p *nodesProbe) list(ctx context.Context, pools []labels.Selector) (nodeCen
 	return census, err
 }
 
-// noNodes is Degraded, since the cluster may be new or scaled to zero. It is Black if the nodes were seen to vanish with
-// no drain: a cloud controller deletes the Nodes of dead machines, and that must not end their outage. An apiserver that
-// never had controllers is not meant to run pods.
+// noNodes pages nobody, since the cluster may be new or scaled to zero. Of an apiserver that never had controllers, we
+// cannot even tell whether it is meant to run pods.
 func (p *nodesProbe) noNodes(ctx context.Context) Result {
 	const why = "the cluster has no nodes"
 	switch {
@@ -140,12 +133,8 @@ func (p *nodesProbe) noNodes(ctx context.Context) Result {
 	case !p.opts.ReportsOnly, worthReading(ctx, p.cluster, getRootCA) && isBareAPIServer(ctx, p.cluster):
 		return nothingMatched(why)
 	}
-	state, message := Degraded, why
-	if p.lastInService > 0 {
-		state, message = Black, why+": the last were deleted while in service"
-	}
-	return Result{State: state, Reason: model.ReasonMissingNodes, Message: message, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
-		Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Reason: model.ReasonMissingNodes, Stops: evidence.EveryNode, Degraded: state == Degraded,
-		Summary: message, Consequence: "no pod can run until a node joins", Look: evidence.Kubectl("get", "nodes,certificatesigningrequests"),
+	return Result{State: Degraded, Reason: model.ReasonMissingNodes, Message: why, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
+		Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Reason: model.ReasonMissingNodes, Stops: evidence.EveryNode, Degraded: true,
+		Summary: why, Consequence: "no pod can run until a node joins", Look: evidence.Kubectl("get", "nodes,certificatesigningrequests"),
 	}}}}
 }

@@ -27,22 +27,22 @@ const (
 	nodeController = "node-lifecycle-controller"
 )
 
-// compareLeases finds where the Nodes and their Leases disagree: a Ready node whose kubelet has long been silent, and
-// kubelets that renew for no Node.
-func (p *nodesProbe) compareLeases(ctx context.Context, census nodeCensus, found *faults) {
+// compareLeases finds where the Nodes and their Leases disagree. It adds a fault for Ready nodes whose kubelets have long
+// been silent, and returns the kubelets that renew for no Node.
+func (p *nodesProbe) compareLeases(ctx context.Context, census nodeCensus, found *faults) (nodeless []string) {
 	due := time.Since(p.leasesAgreed) > leaseComparisonInterval || census.total == 0
 	if !p.opts.Diagnose || !due || !worthReading(ctx, p.cluster, kube.Access{Verb: "list", Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease}) {
-		return
+		return nil
 	}
 	stamps, listed, err := nodelist.Stamps(ctx, p.cluster, census.total)
 	if err != nil {
-		return // the Nodes' own word stands
+		return nil // the Nodes' own word stands
 	}
 	// A new leader gives each node its grace period afresh.
 	markedBy := 2*max(p.opts.GracePeriod, usualGracePeriod) + takeoverTime
 	var (
-		unmarked, nodeless []string
-		longest            time.Duration
+		unmarked []string
+		longest  time.Duration
 	)
 	for _, stamp := range stamps {
 		ready, exists := census.ready[stamp.Name]
@@ -61,16 +61,7 @@ func (p *nodesProbe) compareLeases(ctx context.Context, census nodeCensus, found
 			evidence.Count(len(unmarked), "node"), duration.HumanDuration(longest), firstFew(unmarked)))
 		found.explainLast(unmarkedFault(unmarked, longest))
 	}
-	// A machine that is scaled away outlives its Node by a little, so a few prove nothing.
-	if len(nodeless) > len(census.ready) {
-		p.leasesAgreed = time.Time{}
-		text := fmt.Sprintf("renew their Leases on %s whose Node is gone: %s", evidence.Count(len(nodeless), "machine"), firstFew(nodeless))
-		found.addCause(Black, model.ReasonNodesDeleted, "kubelets", text)
-		found.explainLast(evidence.Fault{
-			Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Stops: evidence.LiveNodes | evidence.EveryNode,
-			Summary: fmt.Sprintf("%d of %d Nodes have been deleted while their kubelets run", len(nodeless), len(nodeless)+len(census.ready)),
-		})
-	}
+	return nodeless
 }
 
 func unmarkedFault(nodes []string, silence time.Duration) evidence.Fault {

@@ -125,6 +125,8 @@ func (p *webhooks) judge(survey admission.Survey) Result {
 	case len(suspects) > 0:
 		return Result{State: Degraded, Reason: webhookFaults[webhook.Hanging].Reason,
 			Message: "one of these webhooks hangs and fails open; grant get /metrics to learn which: " + firstFew(suspects)}
+	case len(survey.Findings) == 0 && len(p.names) > 0:
+		return nothingMatched("no webhook is named " + firstFew(p.names))
 	case len(survey.Findings) == 0:
 		return Result{State: Up, Reason: model.ReasonNoWebhooks, Message: "no webhooks to try"}
 	case len(unseen) == 0:

@@ -38,7 +38,7 @@ func TestWebhooksVerdictWhenSomeAreOutOfSight(t *testing.T) {
 		"throttling is no recovery":                {webhooks{}, of(deadOpen, throttled), Unknown, "Throttled"},
 		"nor does it hide a dead one":              {webhooks{}, of(throttled, dead), Black, "WebhookFailing"},
 		"one of two hangs":                         {webhooks{}, of(suspect, suspect), Degraded, "WebhookTimeout"},
-		"a named one was deleted":                  {webhooks{names: []string{"x"}}, of(), Up, "NoWebhooks"},
+		"a named one was deleted":                  {webhooks{names: []string{"x"}}, of(), Up, "NothingMatched"},
 		"a named one may be a conversion webhook":  {webhooks{names: []string{"x"}}, admission.Survey{NoDefinitions: denied}, Unknown, "NotPermitted"},
 	} {
 		if got := tc.probe.judge(tc.survey); got.State != tc.state || got.Reason != tc.reason {

@@ -35,6 +35,7 @@ type workloadsProbe struct {
 	pods       podReader
 	// staticPodsDue is when the control plane's static pods are next listed.
 	staticPodsDue time.Time
+	dnsService    dnsServiceReader
 }
 
 func (p *workloadsProbe) Probe(ctx context.Context) Result {
@@ -46,7 +47,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		found   faults
 		failing []workloadHealth
 		checked int
-		dns     clusterDNS
+		dns     dnsServers
 		lagging = generationLag{}
 	)
 	for _, kind := range workloadKinds {
@@ -96,7 +97,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		excuseLeavingNodes(ctx, p.cluster, failing)
 	}
 	if p.reportsOnSystem() {
-		dns.judge(&found, time.Now())
+		judgeDNS(&found, dns, p.dnsService.read(ctx, p.cluster, dns.versions))
 		p.judgeStaticPods(ctx, &found)
 	}
 	var (

@@ -29,6 +29,8 @@ type HealthOptions struct {
 	Diagnose bool
 	// ReportsOnly is set if nothing waits for the probe. Pods that are starting and nodes that are joining are then no fault.
 	ReportsOnly bool
+	// AskKubelets lets the probe make a handshake with the kubelets of Nodes that have been deleted.
+	AskKubelets bool
 	// GracePeriod is the node controller's, if that is known.
 	GracePeriod time.Duration
 }

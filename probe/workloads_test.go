@@ -106,19 +106,3 @@ func TestPodsAreReadFirstWhereTheyCanPreventAPage(t *testing.T) {
 		t.Error("rollouts that keep to their limits use up the reads")
 	}
 }
-
-func TestDNSThatHasLongBeenAtZeroPagesNobody(t *testing.T) {
-	for age, want := range map[int]State{60: Black, 23 * 3600: Black, 25 * 3600: Degraded} {
-		var (
-			dns   clusterDNS
-			found faults
-		)
-		dns.add(workloadHealth{kind: "Deployment", scaledToZero: true, ObjectMeta: metav1.ObjectMeta{
-			Name: "coredns", ManagedFields: []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(secondsAgo(age))}},
-		}})
-		dns.judge(&found, pendingNow)
-		if got := found.result("", "").State; got != want {
-			t.Errorf("after %d s: %s, want %s", age, got, want)
-		}
-	}
-}

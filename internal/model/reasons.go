@@ -97,6 +97,7 @@ const (
 	ReasonControllersScaledDown = "ControllersScaledDown"
 	ReasonWorkloadsHeld         = "WorkloadsHeld"
 	ReasonClusterDNSDown        = "ClusterDNSDown"
+	ReasonEndpointsNotUpdated   = "EndpointsNotUpdated"
 	ReasonStaticPodDown         = "StaticPodDown"
 	ReasonNodeUnhealthy         = "NodeUnhealthy"
 	ReasonMissingNodes          = "MissingNodes"

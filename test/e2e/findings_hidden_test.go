@@ -72,14 +72,16 @@ func TestFaultsThatNoStatusAdmits(t *testing.T) {
 	}})
 	settle(t)
 
-	step("the cluster's DNS is scaled to zero", func(t *testing.T) {
+	step("the cluster's DNS has no Service, and is scaled to zero", func(t *testing.T) {
 		systemWorkload(r.Cluster, "Deployment", "kube-dns", "1", "replicas: 0")
 		checkSays(t, checkWith(r.check...), 0, `2 of 2 workloads`)
 		systemWorkload(r.Cluster, "Deployment", "coredns", "1", "replicas: 0")
 		systemWorkload(r.Cluster, "Deployment", "kube-dns-autoscaler", "1", "replicas: 0")
-		checkOutlines(t, r.check, 2, dns, `^Root cause: Deployment kube-system/coredns is scaled to zero`, `cannot resolve`)
+		checkOutlines(t, r.check, 2, dns+" deployment/kube-system/kube-dns", `^Root cause: Deployment kube-system/coredns is scaled to zero`, `cannot resolve`)
+		harness.Must(t, r.Client.AppsV1().Deployments("kube-system").Delete(t.Context(), "kube-dns", metav1.DeleteOptions{}))
 		systemWorkload(r.Cluster, "Deployment", "coredns", "1", "replicas: 2")
 	})
+	step("the cluster's DNS is judged by its Service", func(t *testing.T) { testDNSService(t, r, kubeconfig) })
 	for kind, spec := range map[string]string{
 		"StatefulSet": "replicas: 3, serviceName: none",
 		"Deployment":  "replicas: 2",
@@ -153,23 +155,40 @@ func TestFaultsThatNoStatusAdmits(t *testing.T) {
 	})
 }
 
-// testLastNodeDeleted needs a cluster that has controllers and no nodes.
+// testLastNodeDeleted needs a cluster that has controllers and no nodes. Each Lease goes with its Node, as in a real one.
 func testLastNodeDeleted(t *testing.T, c *harness.Cluster, kubeconfig string) {
-	d := harness.Start(t, harness.Config("targets: [{name: c, internal: {kubeconfig: %s}, interval: 200ms, probes: [{name: p, nodes: {}}]}]", kubeconfig))
+	d := harness.Start(t, harness.Config(`
+targets: [{name: c, internal: {kubeconfig: %s}, interval: 200ms, probes: [{name: p, nodes: {}}, {name: kubelets, nodeLeases: {}}]}]`, kubeconfig))
 	await := func(health string) {
 		t.Helper()
 		harness.Eventually(t, func() error { return healthIs(d.Status().Targets[0].Probe("p"), health) })
 	}
-	await("Degraded MissingNodes")
-	for _, last := range []struct {
-		cordoned bool
-		want     string
-	}{{false, "Black MissingNodes: deleted while in service"}, {true, "Degraded MissingNodes"}} {
-		node := c.Kubelets(controlplane.KubeletOptions{Count: 1, Customize: func(_ int, node *corev1.Node) { node.Spec.Unschedulable = last.cordoned }})
+	deleteLast := func(cordoned, off bool) *controlplane.KubeletServer {
+		t.Helper()
+		node := c.Kubelets(controlplane.KubeletOptions{Count: 1, Serve: true, Customize: func(_ int, node *corev1.Node) { node.Spec.Unschedulable = cordoned }})
 		await("Up EveryNodeReady")
+		kubelet := node.Server(node.Names[0])
+		if off {
+			kubelet.Refuse()
+		}
 		harness.Must(t, node.Remove(t.Context()))
-		await(last.want)
+		return kubelet
 	}
+	await("Degraded MissingNodes")
+	d.WaitProbe("c", "kubelets", "Unknown")
+
+	t.Log("A scale-down, with a drain or with none, pages nobody.")
+	deleteLast(true, false)
+	await("Degraded MissingNodes")
+	deleteLast(false, true)
+	await("Degraded MissingNodes")
+
+	t.Log("A mistake does, for as long as the kubelet runs.")
+	kubelet := deleteLast(false, false)
+	await("Black NodesDeleted: still run on machines whose Node is gone")
+	kubelet.Refuse()
+	await("Degraded MissingNodes")
+	d.Stop()
 }
 
 // awaitPods waits until kube-system has at least so many pods of which a kubelet has reported.

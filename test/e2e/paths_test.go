@@ -32,6 +32,7 @@ func newPathsRig(t *testing.T) *pathsRig {
 	r := &pathsRig{kubeletCA: controlplane.NewCA(time.Time{})}
 	r.Cluster = harness.Private(t, "--kubelet-certificate-authority="+harness.File(t, "ca.crt", string(r.kubeletCA.PEM)))
 	r.admin = r.Kubeconfig(r.Admin, r.URL)
+	r.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 	key := harness.File(t, "odd.key", string(r.CA.Issue(controlplane.CertificateRequest{}).KeyPEM))
 	egress := harness.File(t, "egress.yaml", `
 apiVersion: apiserver.k8s.io/v1beta1
@@ -241,11 +242,8 @@ spec: {holderIdentity: second, leaseDurationSeconds: 3600, renewTime: %q}`, rene
 		r.Manifest("{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt, namespace: kube-system}, data: {ca.crt: %q}}", ca.PEM)
 	}
 	pathsFinds(t, servingAs(), "PodsRejectAPIServer", "does not name 10.0.0.1")
-	// That ConfigMap is the sign of a controller-manager, and a cluster with one should have nodes.
-	node := r.Kubelets(controlplane.KubeletOptions{Count: 1})
 	defer func() {
 		harness.Must(t, r.Client.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "kube-root-ca.crt", metav1.DeleteOptions{}))
-		harness.Must(t, node.Remove(t.Context()))
 	}()
 	publish(r.kubeletCA)
 	pathsQuiet(t, args...)

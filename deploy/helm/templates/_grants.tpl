@@ -197,6 +197,10 @@ name: {{ get (index . 0).values.rbac.plurals $kind | default $plural | quote }}
 {{- if not (hasKey $t.spec "discover") }}
 - {in: {{ $in }}, apiGroups: [""], resources: [pods], verbs: [list]}
 - {in: ["*"], apiGroups: [""], resources: [namespaces], verbs: [list], resourceNames: {{ $in }}}
+{{- if has "kube-system" (fromJsonArray $in) }}
+- {in: [kube-system], apiGroups: [""], resources: [services], verbs: [get]}
+- {in: [kube-system], apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- with $probe.resources }}

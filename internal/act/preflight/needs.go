@@ -300,6 +300,10 @@ func (t *table) traceCauses(p config.Probe) {
 	case p.Workloads != nil:
 		t.add(Optional, "list", Need{Resource: kube.Pods, Namespace: p.Workloads.Namespace})
 		t.add(Optional, "list", Need{Resource: kube.Namespaces, Name: p.Workloads.Namespace})
+		if p.Workloads.Namespace == metav1.NamespaceSystem { // to judge the cluster's DNS by its Service
+			t.add(Optional, "get", Need{Resource: kube.Services, Namespace: metav1.NamespaceSystem})
+			t.add(Optional, "list", Need{Resource: kube.EndpointSlices, Namespace: metav1.NamespaceSystem})
+		}
 	case p.Nodes != nil:
 		t.add(Optional, "list", Need{Resource: kube.Leases, Namespace: corev1.NamespaceNodeLease})
 	}

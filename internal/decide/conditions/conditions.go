@@ -125,6 +125,9 @@ func (t *Tracker) look(d definition, verdicts []verdict.Verdict, life policy.Lif
 		}
 		if p := t.probes[v.Name]; p.Condition == d.name && !policy.HasNoSubject(p, v.Result) {
 			vouchedFor = vouchedFor || !slices.Contains(d.partial, v.Kind) && v.Evidence.Unseen == nil && v.Reason != model.ReasonNothingMatched
+			if unseen := v.Evidence.Unseen; unseen != nil && unseen.Reason == model.ReasonNothingMatched && v.State == model.Up {
+				v.State, v.Message = model.Unknown, unseen.Message
+			}
 			// What lives in the management cluster is still checked while the target's apiserver is down.
 			fromOutside = fromOutside || p.In == config.InManagement && v.State == model.Black
 			byState[v.State] = append(byState[v.State], v)

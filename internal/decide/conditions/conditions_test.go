@@ -12,6 +12,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/model/verdict"
 )
 
@@ -148,6 +149,14 @@ func TestNoConditionIsTrueOfWhatNoProbeLookedAt(t *testing.T) {
 		}
 	}
 
+	unmatched := verdict.Result{State: model.Up, Evidence: evidence.Evidence{Unseen: &evidence.Unseen{Reason: model.ReasonNothingMatched}}}
+	two := parse("probes: [{name: a, workloads: {}}, {name: b, workloads: {namespace: misspelt}}]")
+	oneUnmatched := verdicts(two, "U")
+	oneUnmatched[1].Result = unmatched
+	if got := New(two).Update(start, oneUnmatched, policy.Lifecycle{}); statuses(got) != "UUUU" {
+		t.Errorf("one of two probes matches nothing: got %+v", got)
+	}
+
 	defaults := parse("defaultProbes: {}")
 	hidden := verdict.Result{Reason: model.ReasonLeaseMissing}
 	for name, c := range map[string]struct {
@@ -160,6 +169,7 @@ func TestNoConditionIsTrueOfWhatNoProbeLookedAt(t *testing.T) {
 		"nodes may not be read":  {map[string]verdict.Result{"nodes": {Reason: model.ReasonNotPermitted}}, "TTUT"},
 		"a node is not ready":    {map[string]verdict.Result{"nodes": {State: model.Degraded}}, "TTFT"},
 		"there is no workload":   {map[string]verdict.Result{"workloads": {Reason: model.ReasonNothingMatched}}, "TTTU"},
+		"there is no node":       {map[string]verdict.Result{"nodes": unmatched, "nodeLeases": unmatched}, "TTUT"},
 	} {
 		all := verdicts(defaults, "U")
 		for i, v := range all {

@@ -24,6 +24,7 @@ func healthOptions(t *targets.Target, spec config.Probe) probe.HealthOptions {
 	for _, p := range t.Spec.Probes {
 		if p.NodeLeases != nil {
 			opts.GracePeriod = max(opts.GracePeriod, p.NodeLeases.GracePeriod)
+			opts.AskKubelets = opts.AskKubelets || opts.Diagnose && p.NodeLeases.AskNodes == config.AskByPort
 		}
 	}
 	return opts

@@ -16,10 +16,8 @@ type Evidence struct {
 	Works Capability
 	// SilentNodes are all whose kubelets have stopped renewing, where the result names only the first few.
 	SilentNodes []string
-	// NoNodes is set if a probe of node Leases has no node to count.
-	NoNodes bool
-	// Unseen is what we may not try, beside all that was seen working. It makes the report Unknown, but bars no
-	// release: a role that lists its resources would otherwise keep a hold for ever.
+	// Unseen is what we may not try, or what is not there, beside all that was seen working. It makes the report Unknown,
+	// but bars no release: a role that lists its resources, or nodes that are gone, would otherwise keep a hold for ever.
 	Unseen *Unseen
 	// Certificates are all that the probe met, however long they have left.
 	Certificates []Certificate
