@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -196,6 +199,35 @@ func testFromPods(t *testing.T, r *pathsRig) {
 	if warnings := pathsQuiet(t, args...); warnings != "" {
 		t.Errorf("warnings = %q, want none", warnings)
 	}
+	namePort := func(name string) {
+		patch := fmt.Appendf(nil, `{"ports":[{"name":%q,"port":6443}]}`, name)
+		_, err := r.Client.DiscoveryV1().EndpointSlices("default").Patch(t.Context(), "kubernetes", types.MergePatchType, patch, metav1.PatchOptions{})
+		harness.Must(t, err)
+	}
+	onlyPath := append([]string{"--only", "apiserver"}, args...)
+	namePort("")
+	pathsFinds(t, onlyPath, "NoAPIServerEndpoints", `calls its port "https" and its endpoints call theirs ""`)
+	namePort("https")
+	pathsQuiet(t, onlyPath...)
+	t.Run("the Service cannot be made again", func(t *testing.T) {
+		c := r.Sub(t)
+		policy := c.Webhook()
+		policy.Set(controlplane.WebhookRefuse)
+		harness.Must(t, c.RegisterWebhook(t.Context(), policy.Validating("services.example.com", controlplane.WebhookRule("CREATE", "", "services"))))
+		services := c.Client.CoreV1().Services("default")
+		harness.Eventually(t, func() error {
+			// The apiserver makes it again until it has taken the webhook up.
+			if err := services.Delete(t.Context(), "kubernetes", metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+				return errors.Join(errors.New("it was still there"), err)
+			}
+			_, err := services.Create(t.Context(), &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}},
+				metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return fleetMentions("error", []string{fmt.Sprint(err)}, "services.example.com")
+		})
+		pathsFinds(t, onlyPath, "NoAPIServerEndpoints", "does not exist")
+		harness.Must(t, c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "services.example.com", metav1.DeleteOptions{}))
+		checkFinds(t, onlyPath, 0)
+	})
 	endpoints(0, 1)
 	pathsFinds(t, args, "NoAPIServerEndpoints", "pods cannot reach the apiserver")
 	t.Run("pods crash for lack of it", func(t *testing.T) {
@@ -235,21 +267,27 @@ spec: {holderIdentity: second, leaseDurationSeconds: 3600, renewTime: %q}`, rene
 		server := r.Interceptor(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
 			apiserver.ServeHTTP(w, request)
 		})
-		server.SetCertificate(r.CA.Issue(controlplane.CertificateRequest{Hosts: append(hosts, "127.0.0.1", "kubernetes.default.svc")}))
+		server.SetCertificate(r.CA.Issue(controlplane.CertificateRequest{Hosts: append(hosts, "127.0.0.1")}))
 		return []string{"--kubeconfig", r.Kubeconfig(r.Admin, server.URL)}
 	}
 	publish := func(ca *controlplane.CA) {
 		r.Manifest("{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt, namespace: kube-system}, data: {ca.crt: %q}}", ca.PEM)
 	}
-	pathsFinds(t, servingAs(), "PodsRejectAPIServer", "does not name 10.0.0.1")
+	const name, address = "kubernetes.default.svc", "10.0.0.1"
+	pathsFinds(t, servingAs(name), "PodsRejectAPIServer", "does not name "+address)
+	if warnings := pathsQuiet(t, servingAs(address)...); !strings.Contains(warnings, "does not name "+name) {
+		t.Errorf("warnings = %q, want one of the name", warnings)
+	}
 	defer func() {
 		harness.Must(t, r.Client.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "kube-root-ca.crt", metav1.DeleteOptions{}))
 	}()
 	publish(r.kubeletCA)
 	pathsQuiet(t, args...)
-	pathsFinds(t, servingAs("10.0.0.1"), "PodsRejectAPIServer", "no CA in kube-root-ca.crt")
+	pathsFinds(t, servingAs(name, address), "PodsRejectAPIServer", "no CA in kube-root-ca.crt")
 	publish(r.CA)
-	pathsQuiet(t, servingAs("10.0.0.1")...)
+	if warnings := pathsQuiet(t, servingAs(name, address)...); warnings != "" {
+		t.Errorf("warnings = %q, want none", warnings)
+	}
 
 	nobody := r.User()
 	config := harness.File(t, "config.yaml", harness.Config(`

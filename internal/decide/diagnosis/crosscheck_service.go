@@ -30,6 +30,11 @@ type KubernetesService struct {
 	Slices int
 	// Ready are the addresses of one family, since an apiserver may have one of each.
 	Ready []string
+	// EndpointPorts and Ports are the names of the ports of its EndpointSlices, and of its own. A Service proxy joins
+	// the two by name. Either is empty if it is not known.
+	EndpointPorts, Ports []string
+	// Deleted is set if the Service is gone, which its EndpointSlices outlive.
+	Deleted bool
 	// Renewed is when an apiserver last renewed its identity Lease, by host.
 	Renewed map[string]time.Time
 	Trust   PodTrust
@@ -60,13 +65,27 @@ func (found *CrossCheck) judgeEndpoints(service KubernetesService, replicas []Re
 	case !found.hadEndpoints:
 		found.notes = append(found.notes, "the way from pods to the apiserver was not judged: the kubernetes Service has no EndpointSlice, as with --endpoint-reconciler-type=none")
 	case len(service.Ready) == 0:
-		fault := serviceFault(model.ReasonNoAPIServerEndpoints, "the kubernetes Service has no ready endpoint, so pods cannot reach the apiserver")
-		fault.Stops = evidence.ServiceNetwork
-		fault.Consequence = "CoreDNS, network plugins and operators lose the API; see the apiserver's --advertise-address and --endpoint-reconciler-type"
-		found.faults = append(found.faults, fault)
+		found.addDeadEnd("has no ready endpoint", "see the apiserver's --advertise-address and --endpoint-reconciler-type")
+	case service.Deleted:
+		found.addDeadEnd("does not exist", "the apiserver's log says why it cannot create it again")
+	case service.portsDiffer():
+		found.addDeadEnd(fmt.Sprintf("calls its port %q and its endpoints call theirs %q", service.Ports[0], service.EndpointPorts[0]), "give both ports one name")
 	default:
 		found.judgeSurplus(service, replicas)
 	}
+}
+
+// portsDiffer goes by the names alone. The number need not be the apiserver's own, since a proxy may stand in between.
+func (s KubernetesService) portsDiffer() bool {
+	isShared := func(name string) bool { return slices.Contains(s.EndpointPorts, name) }
+	return len(s.Ports) > 0 && len(s.EndpointPorts) > 0 && !slices.ContainsFunc(s.Ports, isShared)
+}
+
+// addDeadEnd adds the fault of a Service that leads nowhere.
+func (found *CrossCheck) addDeadEnd(why, advice string) {
+	fault := serviceFault(model.ReasonNoAPIServerEndpoints, "the kubernetes Service "+why+", so pods cannot reach the apiserver")
+	fault.Stops, fault.Consequence = evidence.ServiceNetwork, "CoreDNS, network plugins and operators lose the API; "+advice
+	found.faults = append(found.faults, fault)
 }
 
 // judgeSurplus looks for an endpoint that has no apiserver behind it.

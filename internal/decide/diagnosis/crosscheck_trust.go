@@ -15,7 +15,7 @@ import (
 const (
 	// RootCA is the ConfigMap in which kube-controller-manager publishes the cluster's CA to each namespace.
 	RootCA = "kube-root-ca.crt"
-	// inClusterName marks the certificate that pods are shown. A proxy, or the name that we dial, may show us another.
+	// inClusterName is what pods call the apiserver, if they do not use the Service's address.
 	inClusterName = "kubernetes.default.svc"
 )
 
@@ -26,12 +26,22 @@ type PodTrust struct {
 	Authorities string
 }
 
+// names reports which of the two ways to call the apiserver a chain is valid for. One that is valid for neither is not
+// meant for pods: a proxy, or the name that we dial, may show us another than theirs.
+func (trust PodTrust) names(chain []*x509.Certificate) (name, address bool) {
+	if len(chain) == 0 {
+		return false, false
+	}
+	return slices.Contains(chain[0].DNSNames, inClusterName), trust.ClusterIP != "" && chain[0].VerifyHostname(trust.ClusterIP) == nil
+}
+
 // objection says why a pod would refuse a chain, or is "". Dates are left to the probe itself.
 func (trust PodTrust) objection(chain []*x509.Certificate, now time.Time) string {
-	if len(chain) == 0 || !slices.Contains(chain[0].DNSNames, inClusterName) {
+	name, address := trust.names(chain)
+	if !name && !address {
 		return ""
 	}
-	if trust.ClusterIP != "" && chain[0].VerifyHostname(trust.ClusterIP) != nil {
+	if trust.ClusterIP != "" && !address {
 		return "it does not name " + trust.ClusterIP + ", the address of the kubernetes Service"
 	}
 	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
@@ -50,6 +60,10 @@ func (trust PodTrust) objection(chain []*x509.Certificate, now time.Time) string
 // judgeTrust adds a fault if pods would refuse the certificate of an apiserver that we met.
 func (found *CrossCheck) judgeTrust(trust PodTrust, replicas []Replica, now time.Time) {
 	for _, r := range replicas {
+		if name, address := trust.names(r.Chain); address && !name {
+			found.warnings = evidence.Union(found.warnings,
+				"the apiserver's certificate does not name "+inClusterName+", so pods that use that name reject it, unless a --tls-sni-cert-key has it")
+		}
 		if objection := trust.objection(r.Chain, now); objection != "" {
 			found.faults = append(found.faults, evidence.Fault{
 				Subject: evidence.Subject{Kind: evidence.ServingCertificate}, Reason: model.ReasonPodsRejectAPIServer,

@@ -9,7 +9,9 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/diagnosis"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
@@ -37,7 +39,7 @@ func readService(ctx context.Context, conn *kube.Connection) (service diagnosis.
 
 	service = readEndpoints(ctx, conn)
 	if len(service.Ready) > 0 {
-		service.Trust = readPodTrust(ctx, conn, missing)
+		addServiceAndCA(ctx, conn, missing, &service)
 	}
 	if len(service.Ready) > 1 && !slices.Contains(missing, listIdentities) {
 		service.Renewed = readIdentities(ctx, conn)
@@ -50,6 +52,9 @@ func readEndpoints(ctx context.Context, conn *kube.Connection) (service diagnosi
 	query := kube.Query{Resource: kube.EndpointSlices, Namespace: metav1.NamespaceDefault, Labels: diagnosis.SliceSelector}
 	_, err := kube.ListBuiltIn(ctx, conn, query, func(slice *discoveryv1.EndpointSlice) {
 		service.Slices++
+		for _, port := range slice.Ports {
+			service.EndpointPorts = evidence.Union(service.EndpointPorts, ptr.Deref(port.Name, ""))
+		}
 		for _, endpoint := range slice.Endpoints {
 			if ready := endpoint.Conditions.Ready; len(endpoint.Addresses) > 0 && (ready == nil || *ready) {
 				byFamily[slice.AddressType] = evidence.Union(byFamily[slice.AddressType], endpoint.Addresses[0])
@@ -63,16 +68,19 @@ func readEndpoints(ctx context.Context, conn *kube.Connection) (service diagnosi
 	return service
 }
 
-func readPodTrust(ctx context.Context, conn *kube.Connection, missing []kube.Access) (trust diagnosis.PodTrust) {
+// addServiceAndCA adds what the Service itself shows, and the CA that pods are given.
+func addServiceAndCA(ctx context.Context, conn *kube.Connection, missing []kube.Access, seen *diagnosis.KubernetesService) {
 	if !slices.Contains(missing, getService) {
-		service, _ := kube.Get[corev1.Service](ctx, conn, kube.Services.Path(getService.Namespace, getService.Name))
-		trust.ClusterIP = service.Spec.ClusterIP
+		service, err := kube.Get[corev1.Service](ctx, conn, kube.Services.Path(getService.Namespace, getService.Name))
+		seen.Deleted, seen.Trust.ClusterIP = apierrors.IsNotFound(err), service.Spec.ClusterIP
+		for _, port := range service.Spec.Ports {
+			seen.Ports = append(seen.Ports, port.Name)
+		}
 	}
 	if !slices.Contains(missing, getRootCA) {
 		configMap, _ := kube.Get[corev1.ConfigMap](ctx, conn, kube.ConfigMaps.Path(getRootCA.Namespace, getRootCA.Name))
-		trust.Authorities = configMap.Data[corev1.ServiceAccountRootCAKey]
+		seen.Trust.Authorities = configMap.Data[corev1.ServiceAccountRootCAKey]
 	}
-	return trust
 }
 
 // readIdentities returns when an apiserver last renewed its Lease, by host.
