@@ -23,18 +23,46 @@ func (t rankedTarget) newCause(f findings.Finding) cause {
 	if f.ID == t.Onset.Cause.ID && t.Onset.Start.Before(f.Since) {
 		f.Since = t.Onset.Start
 	}
+	f = withSecondSightings(f)
 	if gist := Gist(f.Summary); gist != f.Summary {
-		f.Evidence = slices.Clone(f.Evidence)
-		// The evidence has the whole of a summary that was cut.
-		if len(f.Evidence) == 0 || !strings.HasPrefix(f.Evidence[0], gist) {
-			f.Evidence = slices.Insert(f.Evidence, 0, f.Summary)
-		}
-		f.Summary, f.Evidence[0] = gist, strings.TrimPrefix(f.Evidence[0], gist+": ")
+		whole := wholeSummary(f)
+		f.Evidence = slices.DeleteFunc(slices.Clone(f.Evidence), func(text string) bool { return text == whole })
+		f.Summary, f.Evidence = gist, slices.Insert(f.Evidence, 0, strings.TrimPrefix(whole, gist+": "))
 	}
 	if f.Kind == kindNodeLeases && f.Consequence != "" && t.KeepsNodes() {
 		f.Consequence = "unless they are kept Ready, " + f.Consequence
 	}
 	return cause{f}
+}
+
+// wholeSummary undoes the cut of a long summary, whose whole is then the first evidence.
+func wholeSummary(f findings.Finding) string {
+	if len(f.Evidence) > 0 && strings.HasPrefix(f.Evidence[0], Gist(f.Summary)) {
+		return f.Evidence[0]
+	}
+	return f.Summary
+}
+
+// withSecondSightings turns what another probe says of the same kubelets from an effect into evidence, less the clauses
+// that the two share. That probe may be the only one that asked whether the nodes are alive.
+func withSecondSightings(f findings.Finding) findings.Finding {
+	if f.Kind != kindNodeLeases {
+		return f
+	}
+	said, effects := strings.Split(wholeSummary(f), "; "), f.Effects
+	f.Effects = nil
+	for _, effect := range effects {
+		if effect.Kind != kindNodeLeases {
+			f.Effects = append(f.Effects, effect)
+			continue
+		}
+		f.Effects = append(f.Effects, effect.Effects...)
+		news := slices.DeleteFunc(strings.Split(wholeSummary(effect), "; "), func(clause string) bool { return slices.Contains(said, clause) })
+		if len(news) > 0 {
+			f.Evidence = append(slices.Clip(f.Evidence), strings.Join(news, "; "))
+		}
+	}
+	return f
 }
 
 // Gist returns a summary, or what it says before its particulars if it is too long for a headline.

@@ -151,14 +151,18 @@ func (s *statusText) protection() (rows table) {
 		for _, gap := range t.Reasons() {
 			rows.add(string(gap.Reason), Brief(gap.Message))
 		}
-		if t.Resume != "" {
-			rows.add("To resume", t.Resume)
-		}
 	} else if len(s.Shown) > 0 {
 		rows.add(s.Protected() + ".")
 		for _, gap := range s.SharedGaps() {
 			rows.add(string(gap.Reason), gap.Who()+": "+Brief(gap.Message))
 		}
+	}
+	released := slices.DeleteFunc(slices.Clone(s.Shown), func(t rankedTarget) bool { return t.Resume == "" })
+	for _, t := range released[:min(len(released), mostInFull)] {
+		rows.add("To resume", t.Resume)
+	}
+	if more := len(released) - mostInFull; more > 0 {
+		rows.add("", fmt.Sprintf("and %d more; --target NAME shows the command for each", more))
 	}
 	for _, t := range s.Shown {
 		var hosts table

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/blackwatch-dev/blackwatch/internal/model"
+	"github.com/blackwatch-dev/blackwatch/internal/model/evidence"
 	"github.com/blackwatch-dev/blackwatch/internal/show/history"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
@@ -89,6 +90,52 @@ func TestALongSummaryIsSplitAndNothingIsSaidTwice(t *testing.T) {
 		target.Diagnose()
 		if status := statusOf(t, document(target)); !strings.Contains(status, gist+"\n") || strings.Count(status, gist) != 1 || strings.Count(status, rest) != 1 {
 			t.Error(status)
+		}
+	}
+}
+
+func TestWhatASecondProbeLearntOfTheSameKubeletsIsShown(t *testing.T) {
+	const (
+		all   = "4 of 4 nodes have not renewed their Lease for over 30s"
+		half  = "2 of 4 nodes have not renewed their Lease for over 30s"
+		pool  = "2 of 2 nodes with owner-name=a have not renewed their Lease for over 30s"
+		names = ": prod-workers-a-znmtz-kkgd5, prod-workers-a-znmtz-rpgp2"
+		kept  = "; Blackwatch keeps 4 nodes Ready"
+		alive = "4 of 4 silent nodes still answer: they are alive, and cannot reach the apiserver"
+		dead  = "dead, or gone for everyone" + names
+	)
+	counts := func(name string, state probe.State, message string) Probe {
+		return Probe{Name: name, Kind: kindNodeLeases, State: state, Message: message, Evidence: evidence.Evidence{SilentNodes: []string{"a"}}}
+	}
+	for _, c := range []struct {
+		asks, countsOnly Probe
+		once             []string
+	}{
+		{counts("kubelets", probe.Black, all+names+"; "+alive+kept), counts("pools", probe.Black, all+names+kept), []string{all, alive, kept}},
+		{counts("kubelets", probe.Degraded, half+names+"; "+dead), counts("pools", probe.Black, pool+names), []string{pool, half, dead}},
+	} {
+		for _, probes := range [][]Probe{{c.asks, c.countsOnly}, {c.countsOnly, c.asks}} {
+			target := Target{Name: "prod", Probes: probes}
+			target.Diagnose()
+			status := statusOf(t, document(target))
+			for _, text := range c.once {
+				if n := strings.Count(status, text); n != 1 {
+					t.Errorf("%q is said %d times in\n%s", text, n, status)
+				}
+			}
+		}
+	}
+}
+
+func TestStatusOfAFleetSaysHowToResume(t *testing.T) {
+	for released, want := range map[int]int{0: 0, 1: 1, mostInFull: mostInFull, 100: mostInFull} {
+		d := fleet(300)
+		for i := range released {
+			d.Targets[i].Resume = "blackwatch release --for=0 --target=" + d.Targets[i].Name
+		}
+		status := statusOf(t, d)
+		if got := strings.Count(status, "To resume  blackwatch release"); got != want || strings.Contains(status, "and 94 more") != (released == 100) {
+			t.Errorf("with %d released, want %d commands in\n%s", released, want, status)
 		}
 	}
 }
