@@ -83,7 +83,7 @@ func (f *upstreamFlags) define(name string) *flag.FlagSet {
 	set.DurationVar(&f.election.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "how long the leader tries to renew before it stands by")
 	set.DurationVar(&f.election.RetryPeriod, "leader-elect-retry-period", 2*time.Second, "the pause between tries at the Lease")
 
-	set.StringVar(&f.encoder, "zap-encoder", "console", "the log format: console or json")
+	set.StringVar(&f.encoder, "zap-encoder", "json", "the log format: console or json")
 	set.StringVar(&f.level, "zap-log-level", "info", "debug, info, error, panic, or a number above zero for debug")
 
 	const unused = "accepted for dependency-watchdog's sake; has no effect"

@@ -203,7 +203,7 @@ func TestGardenerFlags(t *testing.T) {
 	// With no grants it finds nothing, says why, and serves all the same.
 	d := harness.Command{Env: []string{"KUBECONFIG=" + c.Kubeconfig(c.User(), c.URL)}, Args: slices.Concat([]string{"prober"}, ports, []string{
 		"-config-file", prober, "-concurrent-reconciles=1", "-kube-api-qps=20.0", "-kube-api-burst", "100", "-leader-election-namespace=garden",
-		"-zap-devel", "-zap-encoder=json", "-zap-log-level=2", "-zap-stacktrace-level=error", "-zap-time-encoding=iso8601",
+		"-zap-devel", "-zap-log-level=2", "-zap-stacktrace-level=error", "-zap-time-encoding=iso8601",
 	})}.Start(t, metrics)
 	harness.Eventually(t, fleetCheck(t, d, func(report fleetReport) error { return fleetMentions("problems", report.Problems, "clusters") }))
 	for _, url := range []string{metrics + "/metrics", health + "/healthz", pprof + "/debug/pprof/"} {
@@ -216,6 +216,6 @@ func TestGardenerFlags(t *testing.T) {
 	}
 	d.Stop()
 	if !strings.HasPrefix(d.Logs(), "{") {
-		t.Errorf("the log is not JSON:\n%s", d.Logs())
+		t.Errorf("the log is not JSON, as upstream's is by default:\n%s", d.Logs())
 	}
 }
