@@ -183,6 +183,8 @@ func (r *release) subject(ctx context.Context, target string, subject scaler.Sub
 	}
 	if override != nil {
 		parts = append(parts, "no hold before "+override.Until.Format(time.RFC3339))
+	} else if target != uncovered {
+		parts = append(parts, "may be held again")
 	}
 	if len(parts) > 0 || err != nil {
 		r.tell(target, fmt.Sprintf("%s: %s", subject, strings.Join(parts, "; ")), err)
@@ -208,8 +210,10 @@ func (r *release) undoListed(ctx context.Context, subject scaler.Subject, listed
 	r.tell(undone, fmt.Sprintf("%s: %s", subject, message), nil)
 }
 
+// uncovered stands in for the target of a hold that no target claims.
+const uncovered = "not in the config"
+
 func (r *release) orphans(ctx context.Context, cfg *config.Config, s *survey) {
-	const uncovered = "not in the config"
 	claims := inventory.NewClaims(s.Snapshot, r.Host)
 	records, err := claims.OrphansOnHost(ctx)
 	if claims.Complete { // or a target that is not known may claim what we find

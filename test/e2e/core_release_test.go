@@ -58,7 +58,8 @@ func TestReleaseForZeroWithNoDaemonLeavesNoTrace(t *testing.T) {
 	d.WaitDependent("prod", "web", "Held")
 	d.Stop()
 
-	harness.MustRun(t, "release", "--config", d.ConfigPath, "--for", "0")
+	output := harness.MustRun(t, "release", "--config", d.ConfigPath, "--for", "0").Stdout
+	coreWantText(t, "the output", output, "web: released; may be held again")
 	for name, want := range map[string]int32{"web": 3, "stopped": 0} {
 		if got := r.GetDeployment(name); *got.Spec.Replicas != want || len(got.Annotations) > 0 {
 			t.Errorf("%s has %d replicas and annotations %v, want %d and none", name, *got.Spec.Replicas, got.Annotations, want)
