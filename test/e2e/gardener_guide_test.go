@@ -57,7 +57,7 @@ func gardenerTrialPod(t *testing.T, seed *gardenerSeed) {
 	trial := gardenerStart(t, container.Command[1:], "--kubeconfig="+c.Kubeconfig(seed.Prober, c.URL))
 	trial.WaitProbe("shoots/"+shoot.Namespace, "kubelets", "Up")
 	_, status, _ := strings.Cut(strings.TrimSpace(guide.Commands("exec blackwatch-trial")), " -- ")
-	want := guide.Quote("not protected (DryRun)")
+	want := "not protected (" + guide.Quote("DryRun") + ")"
 	harness.Eventually(t, func() error {
 		if got := shell.Run(status + " --address " + trial.Address + " --target shoots/" + shoot.Namespace); !strings.Contains(got, want) {
 			return fmt.Errorf("status does not say %q:\n%s", want, got)

@@ -52,4 +52,7 @@ func TestClusterAPIGuideProtectsAFleet(t *testing.T) {
 	d.WaitDependent(r.target, "remediation", "Overridden")
 	harness.Must(t, errors.Join(r.paused(t, false)(), d.Status().ProbeIs(r.target, "pools", "Black")))
 	harness.Eventually(t, r.keeps(t))
+	harness.Eventually(t, func() error {
+		return fleetMentions("status", []string{shell.Run("blackwatch status --address " + d.Address)}, "To resume")
+	})
 }
