@@ -125,7 +125,8 @@ func TestReportKeepsClusterTextAsText(t *testing.T) {
 		w.WriteHeader(http.StatusInternalServerError)
 		_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusFailure, Message: "marker<script>x</script>\x1b[2J\u009b\u202e\nforged"})
 	})
-	d := harness.Start(t, r.config(coreTarget+"  - {name: leader, controllerLease: {namespace: $NS, name: leader}}\n"))
+	// A first look that timed out would have the same reason, and only a change of reason is logged.
+	d := harness.Start(t, r.config(coreTarget+"  - {name: leader, timeout: 1m, controllerLease: {namespace: $NS, name: leader}}\n"))
 	reportWaitMatch(t, d, "/", `marker&lt;script&gt;`)
 	d.WaitLog("marker")
 
