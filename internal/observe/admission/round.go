@@ -82,7 +82,7 @@ type pursuit struct {
 }
 
 func (p *pursuit) isOver() bool {
-	return p.gaveUp || p.attempts == maxAttempts || p.guesses == maxGuesses || p.inference.Done(p.hook)
+	return p.gaveUp || p.attempts >= maxAttempts || p.guesses >= maxGuesses || p.inference.Done(p.hook)
 }
 
 // take tries a route, with the next object for as long as the apiserver finds fault with the last.
