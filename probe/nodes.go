@@ -29,6 +29,8 @@ type nodesProbe struct {
 	leasesAgreed time.Time
 	// before is what the Nodes were at the last look, or before most were deleted if their kubelets still answer.
 	before nodeSample
+	// lastInService is that of the last list that had any Node.
+	lastInService int
 }
 
 // A nodeCensus is what one list shows.
@@ -55,6 +57,9 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 	census, err := p.list(ctx, pools)
 	if err != nil {
 		return couldNotLook(err, "list nodes")
+	}
+	if len(census.ready) > 0 {
+		p.lastInService = census.inService.count
 	}
 	var found faults
 	state := Black
@@ -123,8 +128,9 @@ func (p *nodesProbe) list(ctx context.Context, pools []labels.Selector) (nodeCen
 	return census, err
 }
 
-// noNodes pages nobody, since the cluster may be new or scaled to zero. Of an apiserver that never had controllers, we
-// cannot even tell whether it is meant to run pods.
+// noNodes is Degraded, since the cluster may be new or scaled to zero. It is Black if the nodes were seen to vanish with
+// no drain: a cloud controller deletes the Nodes of dead machines, and that must not end their outage. An apiserver that
+// never had controllers is not meant to run pods.
 func (p *nodesProbe) noNodes(ctx context.Context) Result {
 	const why = "the cluster has no nodes"
 	switch {
@@ -133,8 +139,12 @@ func (p *nodesProbe) noNodes(ctx context.Context) Result {
 	case !p.opts.ReportsOnly, worthReading(ctx, p.cluster, getRootCA) && isBareAPIServer(ctx, p.cluster):
 		return nothingMatched(why)
 	}
-	return Result{State: Degraded, Reason: model.ReasonMissingNodes, Message: why, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
-		Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Reason: model.ReasonMissingNodes, Stops: evidence.EveryNode, Degraded: true,
-		Summary: why, Consequence: "no pod can run until a node joins", Look: evidence.Kubectl("get", "nodes,certificatesigningrequests"),
+	state, message := Degraded, why
+	if p.lastInService > 0 {
+		state, message = Black, why+": the last were deleted while in service"
+	}
+	return Result{State: state, Reason: model.ReasonMissingNodes, Message: message, Evidence: evidence.Evidence{Faults: []evidence.Fault{{
+		Subject: evidence.Subject{Kind: evidence.DeletedNodes}, Reason: model.ReasonMissingNodes, Stops: evidence.EveryNode, Degraded: state == Degraded,
+		Summary: message, Consequence: "no pod can run until a node joins", Look: evidence.Kubectl("get", "nodes,certificatesigningrequests"),
 	}}}}
 }

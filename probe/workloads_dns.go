@@ -20,7 +20,7 @@ var dnsNames = []string{"kube-dns", "coredns", "rke2-coredns-rke2-coredns"}
 
 const (
 	// longestDNSOutage is how long anybody puts up with having no DNS. After that something must be serving it that the
-	// API does not show, as Cloud DNS does on GKE.
+	// API does not show.
 	longestDNSOutage = 24 * time.Hour
 	// endpointUpdateTime is how long the EndpointSlice controller may take, which includes a change of leader.
 	endpointUpdateTime = time.Minute
@@ -34,11 +34,18 @@ type dnsServers struct {
 	// running is set if another is not scaled to zero. accounted is set if its pods may be missing for a reason that
 	// has a finding of its own: it is held, it fails, or it is a DaemonSet, which has none without nodes.
 	running, accounted bool
+	// handedOver is set if kube-dns-autoscaler is at zero replicas. On GKE, people stop it and kube-dns once Cloud DNS
+	// has taken over, which the API does not show.
+	handedOver bool
 	// versions changes whenever one of them does.
 	versions string
 }
 
 func (d *dnsServers) add(w workloadHealth) {
+	if w.Name == "kube-dns-autoscaler" {
+		d.handedOver = w.scaledToZero
+		return
+	}
 	if !slices.Contains(dnsNames, w.Name) && !slices.Contains(dnsNames, w.podLabels["k8s-app"]) {
 		return
 	}
@@ -61,8 +68,9 @@ func judgeDNS(found *faults, servers dnsServers, service dnsService) {
 	case service.ready > 0, service.pods > 0, servers.accounted:
 	case !servers.running && len(servers.stopped) > 0:
 		for _, w := range servers.stopped {
-			fault := workloadFault(w.kind, w.Namespace, w.Name)
-			addDNSOutage(found, fault, "is scaled to zero", service.unchangedFor)
+			if replaced := servers.handedOver && w.Name == "kube-dns"; !replaced {
+				addDNSOutage(found, workloadFault(w.kind, w.Namespace, w.Name), "is scaled to zero", service.unchangedFor)
+			}
 		}
 	case service.name != "":
 		fault := evidence.Fault{Subject: evidence.Subject{Kind: evidence.Service, Namespace: metav1.NamespaceSystem, Name: service.name}}

@@ -20,7 +20,8 @@ func TestDNSIsJudgedByItsService(t *testing.T) {
 	}
 	stop := func(w *workloadHealth) { w.scaledToZero = true }
 	var (
-		stopped = []workloadHealth{server("kube-dns", stop), server("kube-dns-autoscaler", stop)}
+		stopped = []workloadHealth{server("kube-dns", stop), server("kube-dns-autoscaler", func(*workloadHealth) {})}
+		retired = []workloadHealth{server("kube-dns", stop), server("kube-dns-autoscaler", stop)}
 		running = []workloadHealth{server("coredns", func(*workloadHealth) {})}
 		failing = []workloadHealth{server("coredns", func(w *workloadHealth) { w.fault = "has no pods" })}
 		held    = []workloadHealth{server("coredns", func(w *workloadHealth) { w.scaledToZero, w.Annotations = true, map[string]string{marks.Meltdown: ""} })}
@@ -38,6 +39,7 @@ func TestDNSIsJudgedByItsService(t *testing.T) {
 		"stopped, Service unseen":    {stopped, dnsService{}, "Black [Deployment/kube-dns]"},
 		"stopped for 23 hours":       {stopped, dnsService{name: "kube-dns", unchangedFor: 23 * time.Hour}, "Black [Deployment/kube-dns]"},
 		"stopped for 25 hours":       {stopped, dnsService{name: "kube-dns", unchangedFor: 25 * time.Hour}, "Degraded [Deployment/kube-dns]"},
+		"replaced by Cloud DNS":      {retired, empty, "Up []"},
 		"deleted":                    {nil, empty, "Black [Service/kube-dns]"},
 		"not selected":               {running, empty, "Black [Service/kube-dns]"},
 		"running, Service unseen":    {running, dnsService{}, "Up []"},

@@ -156,7 +156,7 @@ func TestAnObjectThatIsTooLargeIsNotEtcdsFault(t *testing.T) {
 	}
 	causesRepeat(t, 300*time.Millisecond, func(ctx context.Context) { _ = create(ctx) })
 	for range 2 {
-		if code, target := causesCheck(t, "--kubeconfig", r.admin, "--skip", "nodes"); code != 0 {
+		if code, target := causesCheck(t, "--kubeconfig", r.admin); code != 0 {
 			t.Errorf("exit code %d: %+v", code, target.Findings)
 		}
 	}

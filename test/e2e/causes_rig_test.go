@@ -105,18 +105,18 @@ func causesFirst(target harness.Target, id, state string, words ...string) error
 func (r *causesRig) finds(kubeconfig, id, state string, words ...string) (target harness.Target) {
 	r.t.Helper()
 	harness.Eventually(r.t, func() error {
-		_, target = causesCheck(r.t, "--kubeconfig", kubeconfig, "--skip", "nodes")
+		_, target = causesCheck(r.t, "--kubeconfig", kubeconfig)
 		return causesFirst(target, id, state, words...)
 	})
 	r.t.Logf("%+v", target.Findings[0])
 	return target
 }
 
-// healthy runs check until it has no finding and no warning. The rig need have no nodes.
+// healthy runs check until it has no finding and no warning.
 func (r *causesRig) healthy(kubeconfig string) {
 	r.t.Helper()
 	harness.Eventually(r.t, func() error {
-		code, target := causesCheck(r.t, "--kubeconfig", kubeconfig, "--skip", "nodes")
+		code, target := causesCheck(r.t, "--kubeconfig", kubeconfig)
 		if code != 0 || len(target.Findings) > 0 || slices.ContainsFunc(target.Probes, func(p harness.Probe) bool { return len(p.Warnings) > 0 }) {
 			return fmt.Errorf("exit code %d on a healthy cluster: %+v", code, target)
 		}

@@ -51,17 +51,15 @@ func TestCheckWithNoConfig(t *testing.T) {
 	user := c.User(controlplane.Everything())
 	kubeconfig := c.Kubeconfig(user, c.URL)
 
-	t.Run("with no nodes", func(t *testing.T) {
-		checkSays(t, checkWith("--kubeconfig", kubeconfig), 3, `^Cannot tell: the cluster has no nodes`)
+	t.Run("probes of a config that match nothing", func(t *testing.T) {
 		config := harness.File(t, "config.yaml", harness.Config(`
 targets: [{name: c, internal: {kubeconfig: %s}, probes: [{name: kubelets, nodeLeases: {}}, {name: named, webhooks: {names: [gone.example.com]}}]}]`, kubeconfig))
 		checkSays(t, checkWith("--config", config), 3, `Unknown +kubelets`, `no kubelet to watch`, `Unknown +named`, `no webhook is named gone.example.com`)
 	})
-	c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 	t.Run("healthy", func(t *testing.T) {
 		result := checkSays(t, checkWith("--kubeconfig", kubeconfig), 0,
 			`(?m)^Up +apiserver `, `Up +discovery `, `Up +webhooks `, `Up +lease-renewal `)
-		for _, unwanted := range []string{"kube-scheduler", "workloads", "0 of 0", "\x1b", "Root cause"} {
+		for _, unwanted := range []string{"kube-scheduler", "node-leases", "workloads", "0 of 0", "\x1b", "Root cause"} {
 			if strings.Contains(result.Stdout, unwanted) {
 				t.Errorf("the output has %q:\n%s", unwanted, result.Output())
 			}

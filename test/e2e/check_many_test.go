@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -139,7 +138,7 @@ func testReaders(t *testing.T, c *harness.Cluster) {
 }
 
 func testHeldNodes(t *testing.T, c *harness.Cluster, user *controlplane.User) {
-	c.Kubelets(controlplane.KubeletOptions{Count: 1})
+	c.Kubelets(controlplane.KubeletOptions{Count: 2})
 	path, kubeconfig := c.Proxy(), c.Kubeconfig(user, c.URL)
 	path.Set(controlplane.Refuse)
 	daemon := harness.Start(t, harness.Config(`
@@ -165,7 +164,6 @@ func TestCheckFitsOneScreen(t *testing.T) {
 	t.Parallel()
 	c := harness.Private(t)
 	user := c.User(controlplane.Everything())
-	c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 	t.Run("all contexts", func(t *testing.T) { testAllContexts(t, c.Sub(t), user) })
 	t.Run("many targets", func(t *testing.T) { testManyTargets(t, c.Sub(t), user) })
 	t.Run("credential plugins", func(t *testing.T) { testCredentialPlugins(t, c.Sub(t), user) })

@@ -60,7 +60,6 @@ func TestFindingsAmongAddons(t *testing.T) {
 	t.Parallel()
 	c := harness.Private(t)
 	a := installAddons(t, c)
-	c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 
 	t.Run("healthy", func(t *testing.T) {
 		if warnings := checkFinds(t, a.admin, 0).Probe("webhooks").Warnings; len(warnings) > 0 {

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,7 +41,6 @@ kind: EgressSelectorConfiguration
 egressSelections:
 - {name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %q}}}}`, socket)))
 
-	c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 	newAddon(t, c, "metrics").api()
 	for name, resource := range map[string]string{"a": "pods", "b": "ingresses.networking.k8s.io", "c": "jobs.batch"} {
 		newAddon(t, c, name).webhook("Validating", "validate", resource)

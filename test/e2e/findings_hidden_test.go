@@ -77,7 +77,7 @@ func TestFaultsThatNoStatusAdmits(t *testing.T) {
 		checkSays(t, checkWith(r.check...), 0, `2 of 2 workloads`)
 		systemWorkload(r.Cluster, "Deployment", "coredns", "1", "replicas: 0")
 		systemWorkload(r.Cluster, "Deployment", "kube-dns-autoscaler", "1", "replicas: 0")
-		checkOutlines(t, r.check, 2, dns+" deployment/kube-system/kube-dns", `^Root cause: Deployment kube-system/coredns is scaled to zero`, `cannot resolve`)
+		checkOutlines(t, r.check, 2, dns, `^Root cause: Deployment kube-system/coredns is scaled to zero`, `cannot resolve`)
 		harness.Must(t, r.Client.AppsV1().Deployments("kube-system").Delete(t.Context(), "kube-dns", metav1.DeleteOptions{}))
 		systemWorkload(r.Cluster, "Deployment", "coredns", "1", "replicas: 2")
 	})
@@ -177,17 +177,19 @@ targets: [{name: c, internal: {kubeconfig: %s}, interval: 200ms, probes: [{name:
 	await("Degraded MissingNodes")
 	d.WaitProbe("c", "kubelets", "Unknown")
 
-	t.Log("A scale-down, with a drain or with none, pages nobody.")
+	t.Log("A scale-down pages nobody.")
 	deleteLast(true, false)
 	await("Degraded MissingNodes")
-	deleteLast(false, true)
-	await("Degraded MissingNodes")
 
-	t.Log("A mistake does, for as long as the kubelet runs.")
+	t.Log("A machine that dies does, although its Node is deleted.")
+	deleteLast(false, true)
+	await("Black MissingNodes: deleted while in service")
+
+	t.Log("A Node that is deleted by mistake is told apart by its kubelet.")
 	kubelet := deleteLast(false, false)
 	await("Black NodesDeleted: still run on machines whose Node is gone")
 	kubelet.Refuse()
-	await("Degraded MissingNodes")
+	await("Black MissingNodes: deleted while in service")
 	d.Stop()
 }
 

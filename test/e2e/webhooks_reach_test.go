@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -164,7 +163,6 @@ spec:
 // BenchmarkCheckWith30Webhooks times the whole command, from start to exit, on a healthy cluster.
 func BenchmarkCheckWith30Webhooks(b *testing.B) {
 	c := harness.Private(b)
-	c.Kubelets(controlplane.KubeletOptions{Count: 1, Period: 5 * time.Second})
 	c.Deployment("web", 1)
 	rules := []registrationv1.RuleWithOperations{
 		controlplane.WebhookRule("CREATE", "", "pods"), controlplane.WebhookRule("UPDATE", "apps", "deployments"),

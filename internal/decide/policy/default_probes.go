@@ -14,14 +14,13 @@ import (
 // They bear on reports and on load, never on a write.
 
 // HasNoSubject reports whether a default probe asks about something that the cluster hides or does not have, as a
-// managed control plane may hide its Leases. It is then neither Up nor Unknown, but left out. The probe of the nodes
-// always stays, since a cluster that has none is not known to be well.
+// managed control plane may hide its Leases. It is then neither Up nor Unknown, but left out.
 func HasNoSubject(p config.Probe, result verdict.Result) bool {
 	reason := result.Reason
 	if unseen := result.Evidence.Unseen; unseen != nil && result.State == model.Up {
 		reason = unseen.Reason
 	}
-	return p.Default && p.Nodes == nil && slices.Contains([]string{model.ReasonLeaseMissing, model.ReasonNoControllers, model.ReasonNothingMatched}, reason)
+	return p.Default && slices.Contains([]string{model.ReasonLeaseMissing, model.ReasonNoControllers, model.ReasonNothingMatched}, reason)
 }
 
 // OnFewNodes reports whether the faults all touch fewer than half of the nodes. Most clusters have a node or two that
