@@ -43,7 +43,7 @@ type Options struct {
 	QPS    float64
 	Burst  int
 	DryRun bool
-	// HTTP1 suits a cluster that is asked one thing at a time. Its socket keeps less memory than one that speaks HTTP/2.
+	// HTTP1 suits a cluster that is asked one thing at a time. It keeps one socket, which takes less memory than with HTTP/2.
 	HTTP1 bool
 }
 
@@ -127,12 +127,16 @@ func (c *Connection) freshFrom(source Source) *Connection {
 	return fresh
 }
 
-// Disposable is like Fresh, for a large reply whose buffers must not outlive it. It speaks HTTP/1.1, since the
-// timer of HTTP/2's health check keeps a closed connection in memory for half a minute.
-func (c *Connection) Disposable() *Connection {
+// ForLargeReply returns a Connection that keeps little memory once done is called. A socket that speaks HTTP/2 keeps the
+// buffers of its largest reply, and the timer of its health check keeps them for half a minute after it is closed.
+// One that speaks HTTP/1.1 already is used again, which spares a fleet's outage a handshake for each cluster.
+func (c *Connection) ForLargeReply() (conn *Connection, done func()) {
+	if c.http1 {
+		return c, func() {}
+	}
 	fresh := c.Fresh()
 	fresh.http1 = true
-	return fresh
+	return fresh, fresh.Close
 }
 
 // Close drops the Connection's sockets as soon as the requests in flight have ended.

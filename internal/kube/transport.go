@@ -66,7 +66,7 @@ func newTransport(config *rest.Config, http1 bool) (*transport, error) {
 		own.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	if own.Transport == nil {
-		own.WrapTransport = clienttransport.Wrappers(useSmallBuffers, own.WrapTransport)
+		own.WrapTransport = clienttransport.Wrappers(useSmallBuffers(http1), own.WrapTransport)
 	}
 	var err error
 	if t.server, _, err = rest.DefaultServerUrlFor(own); err != nil {
@@ -83,19 +83,28 @@ func newTransport(config *rest.Config, http1 bool) (*transport, error) {
 }
 
 // useSmallBuffers shrinks what each of a fleet's connections keeps for good.
-func useSmallBuffers(next http.RoundTripper) http.RoundTripper {
-	for inner := next; ; {
-		switch layer := inner.(type) {
-		case *http.Transport:
-			layer.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame, MaxDecoderHeaderTableSize: headerTable, MaxReceiveBufferPerStream: streamWindow}
-			layer.MaxResponseHeaderBytes = maxHeaders
-			return next
-		case utilnet.RoundTripperWrapper:
-			inner = layer.WrappedRoundTripper()
-		default:
-			return next
+func useSmallBuffers(http1 bool) clienttransport.WrapperFunc {
+	return func(next http.RoundTripper) http.RoundTripper {
+		if inner := innermost(next); inner != nil {
+			inner.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: smallestFrame, MaxDecoderHeaderTableSize: headerTable, MaxReceiveBufferPerStream: streamWindow}
+			inner.MaxResponseHeaderBytes = maxHeaders
+			if http1 {
+				inner.MaxIdleConnsPerHost = 1
+			}
 		}
+		return next
 	}
+}
+
+// innermost returns the transport under client-go's wrappers, or nil if it is of another kind.
+func innermost(outer http.RoundTripper) *http.Transport {
+	switch layer := outer.(type) {
+	case *http.Transport:
+		return layer
+	case utilnet.RoundTripperWrapper:
+		return innermost(layer.WrappedRoundTripper())
+	}
+	return nil
 }
 
 // send keeps to the config's rate limit and timeout, which only a caller of the public packages sets.

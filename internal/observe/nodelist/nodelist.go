@@ -49,9 +49,8 @@ type Query struct {
 
 // Nodes lists those that the query finds and keep accepts.
 func Nodes(ctx context.Context, conn *kube.Connection, q Query, keep func(*corev1.Node) bool) ([]policy.Node, error) {
-	// A connection keeps the buffers of its largest reply, and that of the Leases lives as long as its target.
-	conn = conn.Disposable()
-	defer conn.Close()
+	conn, done := conn.ForLargeReply()
+	defer done()
 	var nodes []policy.Node
 	list, err := kube.ListNodes(ctx, conn.Racing(), q.Selector, func(node *corev1.Node) {
 		if keep(node) {
