@@ -97,7 +97,7 @@ func (p *workloadsProbe) Probe(ctx context.Context) Result {
 		excuseLeavingNodes(ctx, p.cluster, failing)
 	}
 	if p.reportsOnSystem() {
-		judgeDNS(&found, dns, p.dnsService.read(ctx, p.cluster, dns.versions))
+		judgeDNS(&found, dns, p.dnsService.read(ctx, p.cluster, dns.versions), time.Now())
 		p.judgeStaticPods(ctx, &found)
 	}
 	var (

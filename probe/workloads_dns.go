@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -60,7 +61,7 @@ func (d *dnsServers) add(w workloadHealth) {
 
 // judgeDNS finds DNS down if its Service has no ready endpoint, and no pod is on its way to becoming one. Where no
 // Service is seen, only the workloads can tell.
-func judgeDNS(found *faults, servers dnsServers, service dnsService) {
+func judgeDNS(found *faults, servers dnsServers, service dnsService, now time.Time) {
 	if service.unnoticedFor > endpointUpdateTime {
 		judgeEndpointController(found, service)
 	}
@@ -69,13 +70,18 @@ func judgeDNS(found *faults, servers dnsServers, service dnsService) {
 	case !servers.running && len(servers.stopped) > 0:
 		for _, w := range servers.stopped {
 			if replaced := servers.handedOver && w.Name == "kube-dns"; !replaced {
-				addDNSOutage(found, workloadFault(w.kind, w.Namespace, w.Name), "is scaled to zero", service.unchangedFor)
+				addDNSOutage(found, workloadFault(w.kind, w.Namespace, w.Name), "is scaled to zero", cmp.Or(service.unchangedFor, stoppedFor(w, now)))
 			}
 		}
 	case service.name != "":
 		fault := evidence.Fault{Subject: evidence.Subject{Kind: evidence.Service, Namespace: metav1.NamespaceSystem, Name: service.name}}
 		addDNSOutage(found, fault, "has no ready endpoint, and selects no pod", service.unchangedFor)
 	}
+}
+
+// stoppedFor is zero if it is not known.
+func stoppedFor(w workloadHealth, now time.Time) time.Duration {
+	return now.Sub(cmp.Or(lastStatusWrite(&w.ObjectMeta), now))
 }
 
 func addDNSOutage(found *faults, fault evidence.Fault, text string, lasted time.Duration) {

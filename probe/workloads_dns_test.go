@@ -19,6 +19,11 @@ func TestDNSIsJudgedByItsService(t *testing.T) {
 		return w
 	}
 	stop := func(w *workloadHealth) { w.scaledToZero = true }
+	stoppedHoursAgo := func(hours int) []workloadHealth {
+		return []workloadHealth{server("coredns", func(w *workloadHealth) {
+			w.scaledToZero, w.ManagedFields = true, []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(secondsAgo(hours * 3600))}}
+		})}
+	}
 	var (
 		stopped = []workloadHealth{server("kube-dns", stop), server("kube-dns-autoscaler", func(*workloadHealth) {})}
 		retired = []workloadHealth{server("kube-dns", stop), server("kube-dns-autoscaler", stop)}
@@ -40,6 +45,9 @@ func TestDNSIsJudgedByItsService(t *testing.T) {
 		"stopped for 23 hours":       {stopped, dnsService{name: "kube-dns", unchangedFor: 23 * time.Hour}, "Black [Deployment/kube-dns]"},
 		"stopped for 25 hours":       {stopped, dnsService{name: "kube-dns", unchangedFor: 25 * time.Hour}, "Degraded [Deployment/kube-dns]"},
 		"replaced by Cloud DNS":      {retired, empty, "Up []"},
+		"23 hours, Service unseen":   {stoppedHoursAgo(23), dnsService{}, "Black [Deployment/coredns]"},
+		"25 hours, Service unseen":   {stoppedHoursAgo(25), dnsService{}, "Degraded [Deployment/coredns]"},
+		"its successor has gone":     {stoppedHoursAgo(25), dnsService{name: "kube-dns", unchangedFor: time.Minute}, "Black [Deployment/coredns]"},
 		"deleted":                    {nil, empty, "Black [Service/kube-dns]"},
 		"not selected":               {running, empty, "Black [Service/kube-dns]"},
 		"running, Service unseen":    {running, dnsService{}, "Up []"},
@@ -56,7 +64,7 @@ func TestDNSIsJudgedByItsService(t *testing.T) {
 		for _, w := range c.workloads {
 			servers.add(w)
 		}
-		judgeDNS(&found, servers, c.service)
+		judgeDNS(&found, servers, c.service, pendingNow)
 		if result := found.result("", ""); fmt.Sprint(result.State, result.Culprits) != c.want {
 			t.Errorf("%s: got %s %v, want %s", name, result.State, result.Culprits, c.want)
 		}
