@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// sampledNodes outnumbers a control plane's hosts, whose Nodes may be the ones that are left.
+	// sampledNodes is the least that a sample is thinned out to. It outnumbers a control plane's hosts, whose Nodes may be
+	// the ones that are left.
 	sampledNodes = 8
 	// handshakeTimeout is how long a deleted Node's kubelet gets to answer.
 	handshakeTimeout = 2 * time.Second
@@ -24,7 +25,9 @@ const (
 // A nodeSample counts the nodes that are neither cordoned nor marked for removal, and says where to find a few of them.
 type nodeSample struct {
 	count int
-	few   []policy.Node
+	// few are spread over the whole list, which has the nodes of a pool side by side. They have been halved so many times.
+	few      []policy.Node
+	halvings int
 }
 
 func (s *nodeSample) add(node *corev1.Node) {
@@ -32,8 +35,14 @@ func (s *nodeSample) add(node *corev1.Node) {
 	if node.Spec.Unschedulable || standing.Leaving {
 		return
 	}
-	if s.count++; len(s.few) < sampledNodes && standing.Kubelet.IsValid() {
+	if s.count++; s.count%(1<<s.halvings) == 0 && standing.Kubelet.IsValid() {
 		s.few = append(s.few, standing)
+	}
+	if len(s.few) == 2*sampledNodes {
+		for i := range sampledNodes {
+			s.few[i] = s.few[2*i+1]
+		}
+		s.few, s.halvings = s.few[:sampledNodes], s.halvings+1
 	}
 }
 
