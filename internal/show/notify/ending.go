@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/blackwatch-dev/blackwatch/internal/decide/findings"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/probe"
 )
@@ -38,10 +39,19 @@ func (a alert) whyUnwatched(d report.Document) string {
 		return pauseOf(t)
 	case name != findings.KindHosts && !slices.ContainsFunc(t.Probes, func(p report.Probe) bool { return p.Name == name }):
 		return "its probe has left the config, or finds nothing to check"
+	case hasLostItsSubject(probeOf(t, name)):
+		return "its probe finds nothing left to check"
 	case state == probe.Unknown, t.Muted && state != probe.Up:
 		return pauseOf(t)
 	}
 	return ""
+}
+
+// hasLostItsSubject reports whether all that a probe watches is gone, as when a cloud controller deletes the Nodes of dead machines.
+func hasLostItsSubject(p report.Probe) bool {
+	matchesNothing := p.State == probe.Unknown && p.Reason == model.ReasonNothingMatched
+	hasNoNodes := p.State == probe.Degraded && (p.Reason == model.ReasonMissingNodes || p.Reason == model.ReasonNoNodesSelected)
+	return matchesNothing || hasNoNodes
 }
 
 func pauseOf(t report.Target) string {
