@@ -29,7 +29,7 @@ type nodesProbe struct {
 	leasesAgreed time.Time
 	// before is what the Nodes were at the last look, or before most were deleted if their kubelets still answer.
 	before nodeSample
-	// lastInService is that of the last list that had any Node.
+	// lastInService counts the nodes that were in service at the last list that had any Node.
 	lastInService int
 }
 

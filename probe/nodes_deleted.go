@@ -51,6 +51,8 @@ func (s *nodeSample) add(node *corev1.Node) {
 //
 // A kubelet shows that it runs by renewing its Lease, or else by answering us. The garbage collector deletes a Lease
 // with its Node, and the kubelet makes no new one without a Node to own it.
+//
+// renewing names the kubelets that renew a Lease and have no Node.
 func (p *nodesProbe) judgeDeletions(ctx context.Context, census nodeCensus, renewing []string, found *faults) {
 	left := len(census.ready)
 	deleted, running := len(renewing), renewing

@@ -25,7 +25,7 @@ type dnsService struct {
 	name string
 	// ready counts its ready endpoints, and pods those that it selects and that have neither ended nor been deleted.
 	ready, pods int
-	// unchangedFor is since the last write of its EndpointSlices, or zero if that is not known.
+	// unchangedFor is the time since the last write of its EndpointSlices, or zero if that is not known.
 	unchangedFor time.Duration
 	// unnoticed are the pods that have changed since then, and of which the slices are wrong. The first of those changes
 	// has waited for unnoticedFor.

@@ -31,7 +31,7 @@ type Candidate struct {
 	Name string
 	// Healthy is set on a candidate that needs no restart now, though it may later.
 	Healthy bool
-	// TimesOut probes its process once, and reports whether that takes the connection but does not answer. It may be nil.
+	// TimesOut probes its process once, and reports whether it accepts the connection and never answers. It may be nil.
 	TimesOut func(ctx context.Context) bool
 	// Restart does it. Its context ends only when the daemon stops; even then it must leave nothing half done,
 	// and return within two seconds. It sets its own deadlines.

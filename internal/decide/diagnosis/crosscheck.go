@@ -1,5 +1,5 @@
-// Package diagnosis says what is broken, going by what observe/diagnose and observe/controlhost have read beside a
-// probe's own request. It returns faults; package findings then says which of them cause the others.
+// Package diagnosis says what is broken. It judges what observe/diagnose and observe/controlhost have read beside a
+// probe's own request, and the nodes' clocks. It returns faults; package findings then says which cause the others.
 package diagnosis
 
 import (

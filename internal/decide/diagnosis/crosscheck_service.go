@@ -19,7 +19,7 @@ const (
 	// SliceSelector selects its EndpointSlices.
 	SliceSelector = discoveryv1.LabelServiceName + "=" + ServiceName
 
-	// goneAfter is how old an apiserver's Lease is by when the others have long taken its address out of the Service.
+	// goneAfter is the age of an apiserver's Lease at which the others should long have taken its address out of the Service.
 	goneAfter = time.Minute
 )
 
@@ -100,7 +100,7 @@ func (found *CrossCheck) judgeSurplus(service KubernetesService, replicas []Repl
 	}
 
 	surplus := fmt.Sprintf("the kubernetes Service has %d endpoints for %s", len(service.Ready), evidence.Count(len(running), "running apiserver"))
-	if noneIsAnAPIServers := len(unmet) == len(service.Ready); noneIsAnAPIServers && len(gone) == 0 {
+	if metNone := len(unmet) == len(service.Ready); metNone && len(gone) == 0 {
 		found.warnings = append(found.warnings, surplus+", which is right only if they are a load balancer's: "+evidence.List(unmet, 5))
 		return
 	}

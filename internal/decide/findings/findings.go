@@ -53,7 +53,8 @@ func (f Finding) All() iter.Seq[Finding] {
 	}
 }
 
-// NewEffects returns the effects that add something. A second probe of the same kubelets does not, so its own effects take its place.
+// NewEffects returns the effects that are news to a reader. What a second probe says of the same kubelets is not, so that
+// finding is replaced by its own effects.
 func (f Finding) NewEffects() (effects []Finding) {
 	for _, effect := range f.Effects {
 		if f.Kind == kindNodeLeases && effect.Kind == kindNodeLeases && effect.Reason == f.Reason {

@@ -19,8 +19,8 @@ type SubjectID struct {
 // FieldKey differs from any annotation's key, since none of those begins with a dot.
 func FieldKey(path string) string { return "." + path }
 
-// An Alias is one name of a cluster: its address, or its place in the config. Nothing that every grant lets us read
-// identifies a cluster, so one that keeps either through a reload is the same. The zero value is this host.
+// An Alias is one name of a cluster: its address, or its place in the config. We may not be allowed to read anything
+// that identifies a cluster. So it counts as the same after a reload if it keeps either name. The zero value is this host.
 type Alias struct {
 	Address, Target string
 	Management      bool

@@ -40,7 +40,7 @@ func APIServerGone(host model.ControlPlaneHost, hosts int, apiservers []Heartbea
 	return len(renewing) > 0 && len(renewing) < hosts
 }
 
-// Suspects has since when each host has looked down, at every look.
+// Suspects has, by host, the time since which it has seemed down at every look.
 type Suspects map[string]time.Time
 
 // Confirm takes a look that found when each of the silent hosts was last heard from. It gives a DownSince to those that

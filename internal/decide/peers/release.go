@@ -6,7 +6,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
-// requestLife is for how long a peer may take up a release that keeps no hold off.
+// requestLife is the least time that a peer has to carry out a release. `release --for 0` would otherwise give it none.
 const requestLife = time.Minute
 
 // RequestExpiry returns until when a peer may carry out a release that is asked for now, and keeps holds off for keepOff.

@@ -15,7 +15,7 @@ const usualTries = 3
 
 func (p Pod) awaitsSandbox() bool { return p.State == stateCreating }
 
-// OldestWithoutSandbox returns the pod whose Events speak for all whose status leaves open what they wait for.
+// OldestWithoutSandbox returns the pod whose Events are worth reading. A status does not say why a pod has no sandbox.
 func (r *Report) OldestWithoutSandbox() (_ types.UID, found bool) {
 	waiting := slices.DeleteFunc(slices.Clone(r.Failing), func(p Pod) bool { return !p.awaitsSandbox() })
 	if len(waiting) == 0 {
@@ -24,7 +24,7 @@ func (r *Report) OldestWithoutSandbox() (_ types.UID, found bool) {
 	return slices.MinFunc(waiting, func(a, b Pod) int { return a.Since.Compare(b.Since) }).uid, true
 }
 
-// ExplainSandboxes takes the latest warning about that pod.
+// ExplainSandboxes applies the latest warning about the pod from [Report.OldestWithoutSandbox] to all that await a sandbox.
 func (r *Report) ExplainSandboxes(oldest types.UID, warning *corev1.Event) {
 	for i := range r.Failing {
 		pod := &r.Failing[i]

@@ -58,7 +58,7 @@ func ProbesThrough(probes []config.Probe, webhook, witness string) (through []co
 }
 
 // MayBeOver reports whether the webhook's answers to our dry runs count toward its recovery. While a probe blames it they
-// do only if there is a Doubt.
+// count only if there is a Doubt.
 func (o *WebhookOutage) MayBeOver(witness string) bool { return o.Open() && (witness == "" || o.Doubt) }
 
 // SettleDoubt takes the dry runs so far, and reports whether they end a Doubt. They do if the latest went unanswered.

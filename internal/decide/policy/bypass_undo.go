@@ -34,7 +34,8 @@ func (s Bypass) abandoned(instance string, now time.Time) bool {
 	return s.Owner == instance || s.Entry && s.Readable(now) && !now.Before(s.End().Add(foreignRemovalDelay))
 }
 
-// Afresh lets a person have a new bypass. It drops the instance's own, and the record that would bar another, once its time is over.
+// Afresh drops the instance's own bypass once its time is over, with the record that would bar the next. A person can
+// then ask for a new one.
 func (s Bypass) Afresh(instance string, maxDuration time.Duration, now time.Time) Bypass {
 	isOver := s.Ended != "" || now.Sub(s.Since) >= maxDuration
 	if s.Owner == instance && isOver {

@@ -29,7 +29,8 @@ func (o Object) PastRecordedEnd(now time.Time) bool {
 	return o.Marked && o.Hold != nil && Reached(RecordedEnd(*o.Hold), now)
 }
 
-// UnattendedRefusal says why `release --overdue` leaves such a hold alone. It is empty if the hold is to end.
+// UnattendedRefusal says why `release --overdue` leaves a hold alone that is past its recorded end.
+// It is empty if the hold is to end.
 func (o Object) UnattendedRefusal(daemonRuns bool) string {
 	switch {
 	case o.RecordLost:

@@ -10,8 +10,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 )
 
-// LeaderLease returns the Lease that a held dependent renews. That is one that a probe watches, if it has its name or its
-// silence has the same subject restarted. A host's kube-controller-manager is known to have one without a probe.
+// LeaderLease returns the Lease that a dependent's subject renews, or nil. A controllerLease probe names it if the Lease
+// has the subject's name, or if the config restarts the subject on that probe. A host's kube-controller-manager needs no probe.
 func LeaderLease(d config.Dependent, t config.Target) *config.ControllerLeaseProbe {
 	file := d.StaticPod + d.SystemdUnit
 	name := strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))

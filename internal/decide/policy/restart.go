@@ -72,7 +72,8 @@ func (c *RestartFacts) AddProcess(hostname string, started time.Time, backingOff
 	c.BackingOff = (c.BackingOff || backingOff) && c.Started.IsZero()
 }
 
-// betweenProcesses waits out the kubelet's longest back-off at most: by then, a process has hung before it opened its port.
+// betweenProcesses reports whether the kubelet is yet to start a process. If none is seen after its longest back-off,
+// one has started and hung before it opened its port.
 func (c RestartFacts) betweenProcesses(now time.Time) bool {
 	return c.BackingOff || now.Before(c.NoProcessSince.Add(longestBackOff))
 }

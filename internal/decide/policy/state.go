@@ -9,7 +9,7 @@
 //	restart_refusals.go, unit.go  which pods, workloads and units are left alone
 //	sweep.go    what becomes of changes that the config does not claim, or that `release` asks back
 //
-// Whose hold it is, package installation says, and what instances do for each other, package peers.
+// Package installation says whose hold it is. Package peers says what instances do for each other.
 package policy
 
 // Phase says how far a target's owner lets us go.

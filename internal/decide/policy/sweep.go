@@ -62,7 +62,8 @@ func Sweep(item Item) (Disposal, string) {
 	return Undo, ""
 }
 
-// IsSearchedForOrphans reports whether a dependent is a reason to search its cluster. That of a shoot that sleeps is left alone.
+// IsSearchedForOrphans reports whether a dependent is a reason to search its cluster. A target's own cluster is searched
+// only while the target is Active.
 func IsSearchedForOrphans(d config.Dependent, life Lifecycle) bool {
 	heldInACluster := d.ScaleDown != nil && d.In != ""
 	return heldInACluster && (d.In == config.InManagement || life.Phase == Active)

@@ -8,7 +8,7 @@ import (
 
 // This file says which systemd units are ours to start. What its owner has stopped stays stopped.
 
-// A Unit is what systemd says of one.
+// A Unit is the status of a systemd unit.
 type Unit struct {
 	// Job is the type of its pending job, and Result why it last failed.
 	Load, Active, Sub, Job, Result string
@@ -107,12 +107,13 @@ func (r UnitRecord) Standing(now Unit) UnitStanding {
 	return OursToStart
 }
 
-// StoppedAlongWith returns the others that the release of a unit may start. A target is none: it would start all that it wants.
+// StoppedAlongWith returns the other units that the release of a unit may start. It leaves out .target units, since
+// starting one would start every unit that it wants.
 func StoppedAlongWith(unit string, stopped []StoppedUnit) []StoppedUnit {
 	return slices.DeleteFunc(slices.Clone(stopped), func(s StoppedUnit) bool { return s.Name == unit || strings.HasSuffix(s.Name, ".target") })
 }
 
-// StartsAgain reports whether the release starts one of those. It may have a hold of its own by now.
+// StartsAgain reports whether the release starts a unit from [StoppedAlongWith]. That may have a hold of its own by now.
 func (ours StoppedUnit) StartsAgain(now Unit, mayBeHeld bool) bool {
 	return now.Down() && !mayBeHeld && !ours.ownerKeepsStopped(now)
 }

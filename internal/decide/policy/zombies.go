@@ -81,7 +81,7 @@ type Markable struct {
 
 func (o Markable) isMarkedBy(instance string) bool { return o.Marked && o.Owner == instance }
 
-// An Edit is what becomes of one record.
+// An Edit is what becomes of one stored record: a zombie mark, or what a `release` leaves to keep a remedy off.
 type Edit int
 
 // The edits.
@@ -114,17 +114,18 @@ func (s MarkSituation) Step(o Markable, instance string, keptOff bool, now time.
 // editOfMark goes by the first row that is true.
 func (s MarkSituation) editOfMark(o Markable, instance string, keptOff bool, now time.Time) Edit {
 	var (
-		blind, up    = s.State == model.Unknown, s.State == model.Up
-		ours, mine   = o.Owner != "", o.isMarkedBy(instance)
-		lasted       = now.Sub(s.since)
-		causeIsFound = mine && !o.HasCause && s.cause != ""
+		blind, up      = s.State == model.Unknown, s.State == model.Up
+		byAnyInstance  = o.Owner != ""
+		byThisInstance = o.isMarkedBy(instance)
+		lasted         = now.Sub(s.since)
+		causeIsFound   = byThisInstance && !o.HasCause && s.cause != ""
 	)
 	switch {
-	case blind && ours && lasted >= BlindMarkLife:
+	case blind && byAnyInstance && lasted >= BlindMarkLife:
 		return Remove
 	case blind:
 		return NoEdit
-	case mine && (keptOff || up), ours && up && lasted >= ForeignPatience:
+	case byThisInstance && (keptOff || up), byAnyInstance && up && lasted >= ForeignPatience:
 		return Remove
 	case up, keptOff, s.Bar.Applies():
 		return NoEdit

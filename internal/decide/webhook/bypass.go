@@ -23,7 +23,7 @@ var everyResource = registrationv1.RuleWithOperations{
 	Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*"}},
 }
 
-// SkipIfBypassed makes h match what it does of dry runs by [PastBypassManager].
+// SkipIfBypassed makes a bypassed webhook match nothing, which is how it treats a dry run by [PastBypassManager].
 func (h *Hook) SkipIfBypassed() {
 	if h.skippable {
 		h.excluded = append(h.excluded, everyResource)

@@ -67,5 +67,5 @@ func (k *knowledge) blameByCount() {
 	k.Health, k.Unsure = Broken, false
 }
 
-// MissesCounters reports whether h needs them, and its status will not say so.
+// MissesCounters reports whether h needs the apiserver's counters, and its status will not say so.
 func (in *Inference) MissesCounters(h *Hook) bool { return in.NeedsCounters(h) && !in.Done(h) }

@@ -39,7 +39,7 @@ func (d PolicyDenial) isMisconfigured() bool { return misconfigured.MatchString(
 // Ours reports whether the policy is the one that ships with our roles, which asks for a grant as RBAC would.
 func (d PolicyDenial) Ours() bool { return IsOurRefusal(d.Message) }
 
-// IsOurRefusal reports whether a message is that of the same policy.
+// IsOurRefusal reports whether a message comes from the policy that ships with our roles.
 func IsOurRefusal(message string) bool {
 	return strings.Contains(message, `grants it the verb "write"`)
 }

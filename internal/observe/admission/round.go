@@ -16,6 +16,7 @@ const (
 	maxAttempts = 16
 	maxGuesses  = 3
 
+	// maxRepeats bounds how often one request is sent again, in case its reply names another webhook.
 	maxRepeats = 24
 	// A denial may come every round, and a dead webhook nearly always fails before a live one has answered.
 	maxRepeatsOfDenial = 2

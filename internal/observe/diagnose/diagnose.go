@@ -3,6 +3,8 @@
 //
 // Each constructor wraps a probe. What it adds is optional, so it asks before it uses a permission and goes without
 // what it may not have. A fleet's targets are not wrapped, since they must stay cheap.
+//
+// What it reads is judged in decide/diagnosis or, for silent Leases, by decide/policy's silence*.go.
 package diagnose
 
 import (

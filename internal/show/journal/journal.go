@@ -42,7 +42,8 @@ type Journal struct {
 	// mostSilent has the greatest share of silent nodes that each Black probe has seen, and mostKept the most kept nodes.
 	mostSilent map[string]float64
 	mostKept   int
-	// earlyRenewals are the actions that kept nodes before any list of Leases had shown one kept, and opened an incident.
+	// earlyRenewals are the actions that kept nodes while no incident was open. One opens only when a list of Leases
+	// shows a kept node, and they are added to it then.
 	earlyRenewals []history.Entry
 	// sawNodes is set once the kept nodes have been counted.
 	sawNodes, standingBy bool

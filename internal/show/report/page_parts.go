@@ -11,7 +11,7 @@ import (
 // The views escape HTML and nothing else. So text from a cluster goes through [brief], a link's query is built with
 // [url.Values], and g.Raw is only for our own style and script.
 
-// space parts two inline elements.
+// space separates two inline elements.
 var space = g.Text(" ")
 
 // brief shows text that we did not write.
