@@ -34,3 +34,22 @@ func TestUrgentRequestsBackOffOnlyUnder429(t *testing.T) {
 		})
 	}
 }
+
+func TestAFleetsWritesDoNotPileUpAtAClusterThatIsMerelySlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const roundTrip = slotPatience / 2
+		conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(*http.Request) (*http.Response, error) {
+			time.Sleep(roundTrip)
+			return httptest.NewRecorder().Result(), nil
+		})})
+		began := time.Now()
+		var writes sync.WaitGroup
+		for range 10 * urgentSlots {
+			writes.Go(func() { _, _ = conn.Urgent().Do(t.Context(), Request{Method: http.MethodPatch, Path: "/"}) })
+		}
+		writes.Wait()
+		if took := time.Since(began); took != 10*roundTrip {
+			t.Errorf("the writes took %s, and not ten rounds of %d", took, urgentSlots)
+		}
+	})
+}

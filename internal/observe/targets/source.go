@@ -176,13 +176,22 @@ func (s *Source) connection(template, spec *config.Connection) *kube.Connection 
 	if spec == nil {
 		return nil
 	}
-	// Gardener's token may do little more than list a shoot's Leases, and a seed has hundreds of shoots.
-	isShoot := s.entry.Discover != nil && s.entry.Discover.Gardener != nil
-	options := kube.Options{QPS: spec.QPS, Burst: spec.Burst, DryRun: s.dryRun, HTTP1: isShoot}
+	options := kube.Options{QPS: spec.QPS, Burst: spec.Burst, DryRun: s.dryRun, HTTP1: onlyListsLeases(s.entry)}
 	if spec.Secret == nil {
 		return s.kubeconfigs.Connect(*spec, options)
 	}
 	return kube.Connect(secretSource(s.followSecrets(nameOf(template.Secret), ""), *spec), options)
+}
+
+// onlyListsLeases reports whether an entry's targets are shoots that are asked one thing at a time, as Gardener's prober
+// asks them. A seed has hundreds, so their sockets are much of its memory.
+func onlyListsLeases(entry *config.Target) bool {
+	isSeed := entry.Discover != nil && entry.Discover.Gardener != nil
+	if !isSeed || entry.NodeKeepAlive != nil || len(entry.Probes) != 1 {
+		return false
+	}
+	nodes := entry.Probes[0].NodeLeases
+	return nodes != nil && nodes.AskNodes != config.AskByProxy
 }
 
 func (t *Target) close() {

@@ -137,3 +137,25 @@ users: [{name: u, user: {%s}}]
 		}
 	}
 }
+
+func TestOnlyAShootThatIsAskedOneThingAtATimeMakesDoWithOneSocket(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*config.Target)
+		want   bool
+	}{
+		"Gardener's prober":   {func(*config.Target) {}, true},
+		"a single cluster":    {func(e *config.Target) { e.Discover = nil }, false},
+		"a second probe":      {func(e *config.Target) { e.Probes = append(e.Probes, config.Probe{}) }, false},
+		"another probe":       {func(e *config.Target) { e.Probes[0].NodeLeases = nil }, false},
+		"its nodes are kept":  {func(e *config.Target) { e.NodeKeepAlive = &config.NodeKeepAlive{} }, false},
+		"its nodes are asked": {func(e *config.Target) { e.Probes[0].NodeLeases.AskNodes = config.AskByProxy }, false},
+	} {
+		entry := config.Target{
+			Discover: &config.Discover{Gardener: &config.GardenerDiscovery{}},
+			Probes:   []config.Probe{{NodeLeases: &config.NodeLeasesProbe{}}},
+		}
+		if c.change(&entry); onlyListsLeases(&entry) != c.want {
+			t.Errorf("%s: want %t", name, c.want)
+		}
+	}
+}
