@@ -30,12 +30,14 @@ const (
 	priorities
 )
 
+func (p Priority) isWrite() bool { return p == Racing || p == Acting }
+
 // A Queue bounds how many things go on at once, not counting those that have hung.
 type Queue struct {
 	// Of its slots, lists of nodes may take listSlots.
 	slots, listSlots int
-	// A slot is given up after patience at the latest.
-	patience time.Duration
+	// A slot is given up after patience at the latest, or after writePatience if it is a hold's or a release's.
+	patience, writePatience time.Duration
 
 	mu      sync.Mutex
 	taken   [priorities]int
@@ -44,7 +46,7 @@ type Queue struct {
 
 // New returns a Queue whose slots are each given up after patience at the latest.
 func New(slots int, patience time.Duration) *Queue {
-	return &Queue{slots: slots, listSlots: slots, patience: patience}
+	return &Queue{slots: slots, listSlots: slots, patience: patience, writePatience: patience}
 }
 
 // Take waits for a slot, behind all of a lower Priority and all that came earlier with the same.
@@ -120,6 +122,10 @@ func (q *Queue) hold(p Priority) (done func()) {
 		q.taken[p]--
 		q.grant()
 	})
-	timer := time.AfterFunc(q.patience, free)
+	patience := q.patience
+	if p.isWrite() {
+		patience = q.writePatience
+	}
+	timer := time.AfterFunc(patience, free)
 	return func() { timer.Stop(); free() }
 }

@@ -40,7 +40,7 @@ func TestWhatHangsLeavesTimeForTheOthers(t *testing.T) {
 		"a hold behind lists":                {Counting, Racing, 0},
 		"a hold behind polls":                {Polling, Racing, sharedPatience},
 		"a read behind others":               {Deciding, Deciding, 3 * sharedPatience},
-		"a hold behind writes that can wait": {Acting, Racing, sharedPatience},
+		"a hold behind writes that can wait": {Acting, Racing, sharedWritePatience},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -56,6 +56,28 @@ func TestWhatHangsLeavesTimeForTheOthers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWritesDoNotPileUpAtAClusterThatIsMerelySlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, shared := t.Context(), NewShared()
+		inFlight := make(chan struct{}, sharedSlots)
+		var writes sync.WaitGroup
+		for range 1000 {
+			writes.Go(func() {
+				done := shared.Turn(ctx, Acting)
+				defer done()
+				select {
+				case inFlight <- struct{}{}:
+					time.Sleep(5 * sharedPatience)
+					<-inFlight
+				default:
+					t.Errorf("more than %d are in flight", sharedSlots)
+				}
+			})
+		}
+		writes.Wait()
+	})
 }
 
 func TestATurnLeavesHalfOfTheTimeForTheRequest(t *testing.T) {
@@ -98,7 +120,7 @@ func TestNoMixOfWaitsAndCancellationsOverfillsTheQueueOrLosesASlot(t *testing.T)
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			upTo := func(ms int) time.Duration { return time.Duration(random.IntN(ms)) * time.Millisecond }
-			q := &Queue{slots: 3, listSlots: 1, patience: time.Hour}
+			q := &Queue{slots: 3, listSlots: 1, patience: time.Hour, writePatience: time.Hour}
 			inside, lists := make(chan struct{}, q.slots), make(chan struct{}, q.listSlots)
 			enter := func(room chan struct{}) (leave func()) {
 				select {

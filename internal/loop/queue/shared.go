@@ -10,6 +10,8 @@ const (
 	sharedSlots, sharedLists = 32, 4
 	// Every tenant waits for the shared slots, so a hundred that hang must not cost the others their time.
 	sharedPatience = 100 * time.Millisecond
+	// A fleet's writes all go to one cluster. If they gave up their slots as soon, they would only pile up there.
+	sharedWritePatience = time.Second
 	// longestLine takes about a second to serve.
 	longestLine = 10 * sharedSlots
 )
@@ -25,7 +27,7 @@ type Shared struct {
 
 // NewShared returns an empty line.
 func NewShared() *Shared {
-	return &Shared{queue: Queue{slots: sharedSlots, listSlots: sharedLists, patience: sharedPatience}}
+	return &Shared{queue: Queue{slots: sharedSlots, listSlots: sharedLists, patience: sharedPatience, writePatience: sharedWritePatience}}
 }
 
 // Turn waits for a slot, for at most half the time that the context has left: nothing starves, and our own backlog
