@@ -10,7 +10,8 @@ const (
 	sharedSlots, sharedLists = 32, 4
 	// Every tenant waits for the shared slots, so a hundred that hang must not cost the others their time.
 	sharedPatience = 100 * time.Millisecond
-	// A fleet's writes all go to one cluster. If they gave up their slots as soon, they would only pile up there.
+	// A fleet's writes all go to one cluster. If they gave up their slots as soon, they would only pile up there,
+	// and the polls that took their place would make the holds twice as late.
 	sharedWritePatience = time.Second
 	// longestLine takes about a second to serve.
 	longestLine = 10 * sharedSlots
