@@ -113,7 +113,7 @@ config:
 			": get,patch,keep-alive nodes", "kube-node-lease: patch,keep-alive leases", "kube-node-lease: create,delete,write leases blackwatch-keep-alive-released",
 			": get /metrics", ": list apiservices", ": list certificatesigningrequests", ": list nodes", listsWebhooks,
 			": get /readyz/*,/openid/v1/jwks,/.well-known/openid-configuration", ": list namespaces kube-system",
-			"default: get services kubernetes", "default: list endpointslices", "kube-system: get pods/log", "kube-system: list pods",
+			"default: get services kubernetes", "default: list endpointslices", "kube-system: get pods/log", "kube-system: get services", "kube-system: list endpointslices", "kube-system: list pods",
 			": get services", ": list customresourcedefinitions", ": list endpointslices", ": list namespaces", ": list validatingadmissionpolicies,validatingadmissionpolicybindings",
 			": list pods", ": list deployments,statefulsets,daemonsets,replicasets", ": list jobs", "kube-system: get configmaps kube-root-ca.crt",
 			"kube-system: list deployments,statefulsets,daemonsets", "kube-system: list events",
