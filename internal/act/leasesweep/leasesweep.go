@@ -16,6 +16,7 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/peers"
+	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 )
@@ -35,8 +36,14 @@ func IsProbeLease(lease *coordinationv1.Lease) bool {
 	return strings.HasPrefix(lease.Name, prefix) && ptr.Deref(lease.Spec.HolderIdentity, "") == lease.Name
 }
 
-// LeaseDuration is the time that a probe's next three runs take, within which a live instance renews its Lease.
+// LeaseDuration is the time within which a live instance renews its Lease. It outlasts a search for a shared cause,
+// which delays the next renewal: peers must not miss an instance because it is looking into an outage.
 func LeaseDuration(spec config.Probe, now time.Time) time.Duration {
+	return max(threeRuns(spec, now), spec.Interval+policy.LongestSearch+policy.SampleInterval)
+}
+
+// threeRuns is the time that a probe's next three runs take.
+func threeRuns(spec config.Probe, now time.Time) time.Duration {
 	duration := 3 * spec.Interval
 	if runs, err := schedule.Parse(spec.Schedule); err == nil {
 		duration = max(duration, runs.Next(runs.Next(runs.Next(now))).Sub(now))
@@ -54,7 +61,7 @@ type Sweeper struct {
 
 // New returns a Sweeper for an instance's leaseRenewal probe.
 func New(conn *kube.Connection, spec config.Probe, instance string, log logrus.FieldLogger) *Sweeper {
-	rules := peers.Departures{Duration: LeaseDuration(spec, time.Now())}
+	rules := peers.Departures{Duration: threeRuns(spec, time.Now())}
 	return &Sweeper{conn: conn, namespace: spec.LeaseRenewal.Namespace, own: LeaseName(instance), log: log, rules: rules}
 }
 
