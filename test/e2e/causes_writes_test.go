@@ -31,6 +31,7 @@ func TestEtcdOverItsQuotaIsTheCause(t *testing.T) {
 	})
 	d, restarted := r.guard(r.admin, causesRenewal)
 	_, restartedAlone := r.guard(r.admin, "")
+	d.WaitProbe("prod", "manager", "Black") // which only infers that etcd refuses writes
 	if f := causesWaitFinding(d, "etcd", "Black", "space quota"); f.Reason != "EtcdFull" {
 		t.Errorf("reason = %s, want EtcdFull", f.Reason)
 	}
@@ -42,7 +43,6 @@ func TestEtcdOverItsQuotaIsTheCause(t *testing.T) {
 	}
 	stopWriter()
 	r.finds(r.blind, "etcd", "Black", "seems to refuse writes")
-	d.WaitProbe("prod", "manager", "Black")
 	causesSpared(t, func() bool { return restarted() || restartedAlone() })
 	if findings := d.Status().Target("prod").Findings; len(findings) != 1 {
 		t.Errorf("want one cause: %+v", findings)

@@ -166,9 +166,11 @@ func impliedFault(o Observation) evidence.Fault {
 	return f
 }
 
-// merge takes in another sighting of the same subject. The worse one speaks for both.
+// merge takes in another sighting of the same subject. The worse one speaks for both, or else the surer.
 func (v *vertex) merge(other *vertex) {
-	if v.Degraded && !other.Degraded || v.Transient && !other.Transient {
+	otherIsWorse := v.Degraded && !other.Degraded || v.Transient && !other.Transient
+	otherIsSurer := v.Degraded == other.Degraded && v.Inferred && !other.Inferred
+	if otherIsWorse || otherIsSurer {
 		*v, *other = *other, *v
 	}
 	// Any copy of a controller can lead. So one that is down neither explains why none does, nor tells since when.

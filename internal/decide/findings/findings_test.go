@@ -232,6 +232,17 @@ func TestOneSubjectKeepsAllThatWasSeen(t *testing.T) {
 	}
 }
 
+func TestASubjectsOwnErrorSpeaksBeforeWhatWasInferred(t *testing.T) {
+	etcd := evidence.Subject{Kind: evidence.Etcd}
+	counted := seen("webhooks", model.Black, evidence.Fault{Subject: etcd, Reason: model.ReasonEtcdRefusesWrites, Inferred: true})
+	told := seen(kindLeaseRenewal, model.Black, evidence.Fault{Subject: etcd, Reason: model.ReasonEtcdFull})
+	for _, observations := range [][]Observation{{counted, told}, {told, counted}} {
+		if got := Diagnose(Input{Observations: observations})[0].Reason; got != model.ReasonEtcdFull {
+			t.Errorf("with %s first the reason is %s, want EtcdFull", observations[0].Probe, got)
+		}
+	}
+}
+
 func TestABackendsWorkloadIsOfferedItsBypass(t *testing.T) {
 	service := backend("a", evidence.Pods, 0)
 	service.PodLabels, service.Repair = map[string]string{"app": "a"}, evidence.Command{"bypass"}

@@ -31,7 +31,7 @@ func (s *searchSummary) writesFail() bool {
 func (s *searchSummary) explainStorage(e *Explanation) {
 	etcd := evidence.Fault{
 		Subject: evidence.Subject{Kind: evidence.Etcd}, Reason: model.ReasonEtcdRefusesWrites, Stops: evidence.Writes,
-		Summary: "etcd refuses writes, though it serves reads", Look: evidence.EtcdStatus,
+		Summary: "etcd refuses writes, though it serves reads", Look: evidence.EtcdStatus, Inferred: true,
 	}
 	const quota = "it does that when it is over its space quota; dry runs pass, since they store nothing"
 	rise, nothingStored := s.rise(), s.nothingStored()

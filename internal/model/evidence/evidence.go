@@ -45,6 +45,8 @@ type Fault struct {
 	FewNodes bool
 	// Suspected is set on a guess, which is dropped if what it stops is seen working.
 	Suspected bool
+	// Inferred is set if it was concluded from counts and silence, and not from an error of the subject's own.
+	Inferred bool
 	// Transient is set on what a healthy cluster shows too, such as a node that joins. It is dropped unless it is
 	// linked to a fault that is not.
 	Transient bool
