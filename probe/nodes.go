@@ -27,10 +27,9 @@ type nodesProbe struct {
 	opts    HealthOptions
 	// leasesAgreed is when the Leases were last seen to bear the Nodes out.
 	leasesAgreed time.Time
-	// before is what the Nodes were at the last look, or before most were deleted if their kubelets still answer.
+	// before is what the Nodes were at the last look that found any, or before most were deleted if their kubelets
+	// still answer.
 	before nodeSample
-	// lastInService counts the nodes that were in service at the last list that had any Node.
-	lastInService int
 }
 
 // A nodeCensus is what one list shows.
@@ -57,9 +56,6 @@ func (p *nodesProbe) Probe(ctx context.Context) Result {
 	census, err := p.list(ctx, pools)
 	if err != nil {
 		return couldNotLook(err, "list nodes")
-	}
-	if len(census.ready) > 0 {
-		p.lastInService = census.inService.count
 	}
 	var found faults
 	state := Black
@@ -140,7 +136,7 @@ func (p *nodesProbe) noNodes(ctx context.Context) Result {
 		return nothingMatched(why)
 	}
 	state, message := Degraded, why
-	if p.lastInService > 0 {
+	if p.before.count > 0 {
 		state, message = Black, why+": the last were deleted while in service"
 	}
 	return Result{State: state, Reason: model.ReasonMissingNodes, Message: message, Evidence: evidence.Evidence{Faults: []evidence.Fault{{

@@ -63,7 +63,9 @@ func (p *nodesProbe) judgeDeletions(ctx context.Context, census nodeCensus, rene
 		}
 	}
 	if len(running) == 0 {
-		p.before = census.inService
+		if left > 0 {
+			p.before = census.inService
+		}
 		return
 	}
 	p.leasesAgreed = time.Time{}
