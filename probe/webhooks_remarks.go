@@ -63,6 +63,19 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 		warn("no webhook is named " + name)
 	}
 	result.Warnings = append(result.Warnings, survey.Warnings...)
+	if result.State == Up && len(untried) > 0 && len(untried) == len(survey.Findings) {
+		result.Evidence.Unseen = noneTried(result.Warnings)
+	}
+}
+
+// noneTried keeps a probe that saw no webhook answer from being reported Up. As a default probe it is then left out,
+// like any that matched nothing, unless it has something to warn of.
+func noneTried(warnings []string) *evidence.Unseen {
+	unseen := &evidence.Unseen{Reason: model.ReasonNothingMatched, Message: "no dry run reaches any of them"}
+	if len(warnings) > 0 {
+		unseen.Reason = model.ReasonWebhooksNotExercised
+	}
+	return unseen
 }
 
 func failsOpen(f admission.Finding) bool { return f.Hook.FailOpen }
