@@ -59,8 +59,7 @@ func TestKubeletsAreBlackFromTheFailureFractionOn(t *testing.T) {
 }
 
 func TestAPIServerRestartInMidHoldReleasesNothing(t *testing.T) {
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t))
+	r := coreAlone(t)
 	r.Deployment("web", 3)
 	kubelets := r.kubelets(0)
 	d := r.start(coreTarget + coreKubeletsProbe + coreHeld("kubelets", "web"))
@@ -83,7 +82,7 @@ func TestAPIServerRestartInMidHoldReleasesNothing(t *testing.T) {
 
 // Kubelets cannot renew while the apiserver is away, so all Leases are old when it returns.
 func TestOldLeasesAfterAnOutageOfTheAPIServerHoldNothing(t *testing.T) {
-	r := coreParallel(t)
+	r := coreAlone(t) // the renewals of other tests' kubelets would prove that the apiserver was there
 	r.Deployment("web", 3)
 	kubelets := r.kubelets(0)
 	path := r.Proxy()

@@ -103,7 +103,9 @@ func TestOnlyTheLeasesOfDepartedInstancesAreCleared(t *testing.T) {
 
 	narrow, _, blocked := start("get create update"), start("get list create update delete", "--dry-run"), start("get list delete")
 	harness.Consistently(t, 10*time.Second, remain(true))
-	if refused := r.Audit(narrow, controlplane.Request.Refused); len(refused) > 0 {
+	// A renewal that is slow makes the probe look for a cause elsewhere, which is no part of sweeping.
+	refusedHere := func(request controlplane.Request) bool { return request.Refused() && request.Namespace == r.Namespace }
+	if refused := r.Audit(narrow, refusedHere); len(refused) > 0 {
 		t.Errorf("with no grant to sweep, these were refused: %v", refused)
 	}
 	if len(r.Audit(blocked, controlplane.Request.Refused)) == 0 {

@@ -101,8 +101,7 @@ func TestRecoveredServiceRestartsAWorkloadOnce(t *testing.T) {
 }
 
 func TestSilentControllerIsRestartedOnlyWhileLeasesCanBeRenewed(t *testing.T) {
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t)) // the webhook covers kube-system
+	r := coreAlone(t) // the webhook covers kube-system
 	r.Deployment("operator", 1)
 	leader, webhook := r.Leader("operator"), r.Webhook()
 	harness.Must(t, r.RegisterWebhook(t.Context(), webhook.Validating("leases.example.com", controlplane.WebhookRule("*", "coordination.k8s.io", "leases"))))

@@ -65,6 +65,13 @@ func coreParallel(t *testing.T) *coreRig {
 	return newCoreRig(t, harness.Shared(t))
 }
 
+// coreAlone starts a parallel test on a control plane of its own.
+func coreAlone(t *testing.T) *coreRig {
+	t.Helper()
+	t.Parallel()
+	return newCoreRig(t, harness.Private(t))
+}
+
 // coreHeld is a list of dependents: Deployments that are held, all at one level, while any of the probes is Black.
 func coreHeld(probes string, deployments ...string) string {
 	text := "  dependents:\n"

@@ -101,8 +101,7 @@ config:
 
 // The chart's own values cover all Nodes, so this has a control plane to itself.
 func TestTheChartKeepsNodesByDefaultAndAnUpgradeStrandsNoTaint(t *testing.T) {
-	t.Parallel()
-	r := newServingRig(newCoreRig(t, harness.Private(t)), 3)
+	r := newServingRig(coreAlone(t), 3)
 	own := r.Sub(t).Namespace
 	release, upgrade := helmRender(t, own, "{}"), helmUpgrader(t, r.Cluster, own)
 	harness.Must(t, upgrade("{}"))

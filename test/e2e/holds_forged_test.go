@@ -20,8 +20,7 @@ const (
 
 // It searches a whole cluster, so it cannot share one.
 func TestAMadeUpRecordAuthorizesNoWrite(t *testing.T) {
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t))
+	r := coreAlone(t)
 	const labelPath, otherPath = `"metadata.labels.node-restriction\\.kubernetes\\.io/tier"`, `"metadata.labels.team"`
 	forgeries := map[string]struct{ adminIs, kubeletIs, ledger string }{
 		"taint":      {"admin", "kubelet", `{"spec.taints":{` + forgedHold + `,"set":` + forgedTaint + `}}`},

@@ -50,8 +50,7 @@ func hostParallel(t *testing.T) *hostRig {
 // hostAlone is for the restart of a silent controller, which the refused renewals of other tests would withhold.
 func hostAlone(t *testing.T) *hostRig {
 	t.Helper()
-	t.Parallel()
-	return newHostRig(newCoreRig(t, harness.Private(t)))
+	return newHostRig(coreAlone(t))
 }
 
 // peer returns another host of the same cluster.

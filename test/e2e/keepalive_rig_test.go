@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/blackwatch-dev/blackwatch/test/controlplane"
-	"github.com/blackwatch-dev/blackwatch/test/harness"
 )
 
 const (
@@ -37,8 +36,7 @@ func newServingRig(r *coreRig, count int) nodesRig {
 // newKeepRig has a control plane of its own, since `release` stops nodeKeepAlive in a whole cluster, and the real node controller.
 func newKeepRig(t *testing.T, count int) nodesRig {
 	t.Helper()
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t))
+	r := coreAlone(t)
 	r.ControllerManager("--controllers=nodelifecycle", "--node-monitor-period=1s", "--node-monitor-grace-period="+keepGrace.String())
 	r.Deployment(keepFallback, 1)
 	return newServingRig(r, count)

@@ -172,8 +172,7 @@ func TestALostZoneIsDegradedOrWithGroupByHeld(t *testing.T) {
 }
 
 func TestNodesThatCannotBeWatchedAreNotUp(t *testing.T) {
-	t.Parallel()
-	r := newNodesRig(newCoreRig(t, harness.Private(t)), nil)
+	r := newNodesRig(coreAlone(t), nil)
 	r.vars["NODES"] = "pool=misspelt"
 	nodesSay(harness.Start(t, r.config(nodesConfig())), "Degraded", "NoNodesSelected", "pool=misspelt")
 
@@ -227,8 +226,7 @@ func TestOnlyNodesThatAnswerAreHeldForIfLifeIsRequired(t *testing.T) {
 
 // An apiserver does not proxy to loopback, so here the answer is forged. The tests in test/cluster get a kubelet's.
 func TestCheckAsksSilentNodesThroughTheAPIServerAndNeverIsNever(t *testing.T) {
-	t.Parallel()
-	r := newNodesRig(newCoreRig(t, harness.Private(t)), nodesListeningOn(1))
+	r := newNodesRig(coreAlone(t), nodesListeningOn(1))
 	r.intercept(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
 		if strings.HasSuffix(request.URL.Path, "/proxy/alive") {
 			http.NotFound(w, request)

@@ -34,8 +34,7 @@ func releaseState(t *testing.T, c *harness.Cluster, resources ...schema.GroupVer
 
 // It searches a whole cluster, so it cannot share one.
 func TestReleaseWithNoConfigUndoesEverySortOfRecord(t *testing.T) {
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t))
+	r := coreAlone(t)
 	pools, err := r.InstallCRD(t.Context(), controlplane.CRD{Group: "release.example.com", Kind: "Pool", Scale: true})
 	harness.Must(t, err)
 	r.Deployment("web", 3)

@@ -102,8 +102,7 @@ exec %q "$@"
 
 // The kubeconfig is a file in the pod, and names a server that is down. The webhook and the release cover the whole cluster.
 func TestCommandsWorkForADaemonInAPod(t *testing.T) {
-	t.Parallel()
-	core := newCoreRig(t, harness.Private(t))
+	core := coreAlone(t)
 	r := &remedyWebhookRig{remedyRig: newRemedyRig(t, core.Cluster), name: "policy.example.com", backend: core.Webhook()}
 	everything := r.backend.Validating(r.name, controlplane.WebhookRule("*", "*", "*"))
 	everything.NamespaceSelector = &metav1.LabelSelector{}

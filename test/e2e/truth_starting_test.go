@@ -54,8 +54,7 @@ func TestNoGrantIsAskedForWhileTheAPIServerStarts(t *testing.T) {
 }
 
 func TestNoGrantIsAskedForAcrossARealRestart(t *testing.T) {
-	t.Parallel()
-	r := newCoreRig(t, harness.Private(t))
+	r := coreAlone(t)
 	r.Leader("kcm")
 	d := r.start(strings.Replace(coreTarget, "500ms", "100ms", 1) + hostControllerProbes)
 	harness.Must(t, r.RestartAPIServer(t.Context()))

@@ -32,6 +32,10 @@ type Cluster struct {
 	workloads *controlplane.Workloads
 }
 
+// fewerMetrics halves /metrics, which daemons with the tests' intervals read every few seconds. Blackwatch uses none of these.
+const fewerMetrics = "--disabled-metrics=apiserver_request_duration_seconds,apiserver_request_sli_duration_seconds," +
+	"apiserver_request_body_size_bytes,apiserver_response_sizes,apiserver_watch_cache_read_wait_seconds"
+
 // A sharedPlane is a control plane that starts with its first test, and lasts as long as the test binary.
 type sharedPlane struct {
 	start sync.Once
@@ -42,7 +46,8 @@ type sharedPlane struct {
 func (s *sharedPlane) cluster(t testing.TB) *Cluster {
 	t.Helper()
 	requireLongRun(t)
-	s.start.Do(func() { s.plane, s.err = controlplane.Start(context.Background(), controlplane.Options{}) })
+	awaitSpareCPU(t)
+	s.start.Do(func() { s.plane, s.err = controlplane.Start(context.Background(), controlplane.Options{APIServerFlags: []string{fewerMetrics}}) })
 	Must(t, s.err)
 	return newCluster(t, s.plane, nil)
 }
@@ -84,7 +89,8 @@ func Private(t testing.TB, apiServerFlags ...string) *Cluster {
 	requireLongRun(t)
 	privateSlots <- struct{}{}
 	t.Cleanup(func() { <-privateSlots })
-	cp, err := controlplane.Start(t.Context(), controlplane.Options{APIServerFlags: apiServerFlags})
+	awaitSpareCPU(t)
+	cp, err := controlplane.Start(t.Context(), controlplane.Options{APIServerFlags: append(apiServerFlags, fewerMetrics)})
 	Must(t, err)
 	t.Cleanup(cp.Stop)
 	return newCluster(t, cp, t)

@@ -42,7 +42,7 @@ var scratch string
 
 // Main runs a package's tests, then stops what they shared. It does not return.
 func Main(m *testing.M) {
-	// These tests mostly wait, so the number of cores is no guide. -parallel overrides this.
+	// These tests mostly wait, so the number of cores is no guide: awaitSpareCPU paces them. -parallel overrides this.
 	_ = flag.Set("test.parallel", "16")
 	var err error
 	if scratch, err = os.MkdirTemp("", "blackwatch-test-"); err != nil {
