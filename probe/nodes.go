@@ -27,8 +27,7 @@ type nodesProbe struct {
 	opts    HealthOptions
 	// leasesAgreed is when the Leases were last seen to bear the Nodes out.
 	leasesAgreed time.Time
-	// before is what the Nodes were at the last look that found any, or before most were deleted if their kubelets
-	// still answer.
+	// before is from the last list that had any Node. It is frozen while the kubelets of deleted Nodes answer.
 	before nodeSample
 }
 

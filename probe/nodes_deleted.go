@@ -65,6 +65,8 @@ func (p *nodesProbe) judgeDeletions(ctx context.Context, census nodeCensus, rene
 	if len(running) == 0 {
 		if left > 0 {
 			p.before = census.inService
+		} else {
+			p.before.few = nil // the count stays, by which noNodes tells a deletion from a drain
 		}
 		return
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/observe/admission"
 )
 
-// remark adds what does not bear on dependents. Each kind of warning takes one line, however many webhooks it is
-// about, and the notes have the particulars.
+// remark adds what does not bear on dependents: what went unseen, warnings and notes. Each kind of warning takes one
+// line, however many webhooks it is about, and the notes have the particulars.
 func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time) {
 	var risky, untried []admission.Finding
 	warn := func(text string) { result.Warnings = append(result.Warnings, text) }
@@ -63,19 +63,14 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 		warn("no webhook is named " + name)
 	}
 	result.Warnings = append(result.Warnings, survey.Warnings...)
-	if result.State == Up && len(untried) > 0 && len(untried) == len(survey.Findings) {
-		result.Evidence.Unseen = noneTried(result.Warnings)
+	// A default probe that matched nothing is left out of the report, which must not cost a warning.
+	if result.State == Up && noneReached(survey.Findings) && len(result.Warnings) == 0 {
+		result.Evidence.Unseen = &evidence.Unseen{Reason: model.ReasonNothingMatched, Message: "no dry run reaches any of them"}
 	}
 }
 
-// noneTried keeps a probe that saw no webhook answer from being reported Up. As a default probe it is then left out,
-// like any that matched nothing, unless it has something to warn of.
-func noneTried(warnings []string) *evidence.Unseen {
-	unseen := &evidence.Unseen{Reason: model.ReasonNothingMatched, Message: "no dry run reaches any of them"}
-	if len(warnings) > 0 {
-		unseen.Reason = model.ReasonWebhooksNotExercised
-	}
-	return unseen
+func noneReached(findings []admission.Finding) bool {
+	return len(findings) > 0 && !slices.ContainsFunc(findings, func(f admission.Finding) bool { return !f.Unreached })
 }
 
 func failsOpen(f admission.Finding) bool { return f.Hook.FailOpen }

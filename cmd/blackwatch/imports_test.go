@@ -71,7 +71,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 		for _, imported := range importsOf(file) {
 			if ours, isOurs := strings.CutPrefix(imported, module); isOurs && (layerOf(ours) > layerOf(path) || layerOf(ours) < 0) {
-				t.Errorf("%s imports %s, which is not below it", path, ours)
+				t.Errorf("%s imports %s, which is in a later layer", path, ours)
 			}
 		}
 	})

@@ -31,7 +31,7 @@ func TestEtcdOverItsQuotaIsTheCause(t *testing.T) {
 	})
 	d, restarted := r.guard(r.admin, causesRenewal)
 	_, restartedAlone := r.guard(r.admin, "")
-	d.WaitProbe("prod", "manager", "Black") // which only infers that etcd refuses writes
+	d.WaitProbe("prod", "manager", "Black") // this probe only infers the fault, and EtcdFull must win over it
 	if f := causesWaitFinding(d, "etcd", "Black", "space quota"); f.Reason != "EtcdFull" {
 		t.Errorf("reason = %s, want EtcdFull", f.Reason)
 	}

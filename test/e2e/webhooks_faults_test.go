@@ -134,11 +134,11 @@ func TestWebhookOutOfReachIsNeverHealthy(t *testing.T) {
 			r.expect(wantedProbe{state: "Unknown", reason: "WebhooksNotExercised", says: []string{r.name("a") + " could not be tried", why}})
 		})
 	}
-	t.Run("nor is a cluster that has no other", func(t *testing.T) {
+	t.Run("the only one of a cluster", func(t *testing.T) {
 		t.Parallel()
 		r := newWebhookRig(t, harness.Private(t))
 		r.validating("a", controlplane.WebhookRefuse, webhookOn("DELETE", "", "configmaps"))
-		r.names = nil
+		r.names = nil // so the probe covers all webhooks
 		r.expect(wantedProbe{state: "Unknown", reason: "NothingMatched", says: []string{"0 of 1 webhooks answered"}})
 		byDefault := harness.Run(t, "check", "--verbose", "--kubeconfig", r.Kubeconfig(r.user, r.URL))
 		if byDefault.Code != 0 || strings.Contains(byDefault.Stdout, "webhooks answered") {

@@ -47,7 +47,9 @@ func (s *sharedPlane) cluster(t testing.TB) *Cluster {
 	t.Helper()
 	requireLongRun(t)
 	awaitSpareCPU(t)
-	s.start.Do(func() { s.plane, s.err = controlplane.Start(context.Background(), controlplane.Options{APIServerFlags: []string{fewerMetrics}}) })
+	s.start.Do(func() {
+		s.plane, s.err = controlplane.Start(context.Background(), controlplane.Options{APIServerFlags: []string{fewerMetrics}})
+	})
 	Must(t, s.err)
 	return newCluster(t, s.plane, nil)
 }

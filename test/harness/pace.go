@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	// A test may begin after a loadWindow in which the machine had spareCores idle, or after longestTurn.
+	// A test may begin after a loadWindow in which the machine had spareCores idle, or after longestWait.
+	// That keeps all tests within their timeout on a machine that is never idle.
 	loadWindow  = 300 * time.Millisecond
 	spareCores  = 0.4
-	longestTurn = 10 * time.Second
+	longestWait = 4 * time.Second
 )
 
 var (
@@ -26,7 +27,7 @@ var (
 // awaitSpareCPU fits the number of tests that run at once to the machine. Their daemons have timings of a few seconds,
 // which an apiserver that is short of CPU would miss.
 func awaitSpareCPU(t testing.TB) {
-	if isUnderWay(t.Name()) {
+	if hasBegun(t.Name()) {
 		return
 	}
 	begun.Store(t.Name(), true)
@@ -34,7 +35,7 @@ func awaitSpareCPU(t testing.TB) {
 
 	nextToBegin.Lock()
 	defer nextToBegin.Unlock()
-	for began := time.Now(); time.Since(began) < longestTurn; {
+	for began := time.Now(); time.Since(began) < longestWait; {
 		before, err := idleSeconds()
 		if err != nil {
 			return // only Linux tells
@@ -46,8 +47,8 @@ func awaitSpareCPU(t testing.TB) {
 	}
 }
 
-// isUnderWay reports whether a test, or one that it is a subtest of, has begun. A wait would then upset its timings.
-func isUnderWay(name string) bool {
+// hasBegun reports whether a test, or one that it is a subtest of, has begun. A wait would then upset its timings.
+func hasBegun(name string) bool {
 	for ; name != "."; name = path.Dir(name) {
 		if _, found := begun.Load(name); found {
 			return true

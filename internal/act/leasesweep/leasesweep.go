@@ -16,9 +16,9 @@ import (
 
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/peers"
-	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/schedule"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/diagnose"
 )
 
 const (
@@ -39,7 +39,7 @@ func IsProbeLease(lease *coordinationv1.Lease) bool {
 // LeaseDuration is the time within which a live instance renews its Lease. It outlasts a search for a shared cause,
 // which delays the next renewal: peers must not miss an instance because it is looking into an outage.
 func LeaseDuration(spec config.Probe, now time.Time) time.Duration {
-	return max(threeRuns(spec, now), spec.Interval+policy.LongestSearch+policy.SampleInterval)
+	return max(threeRuns(spec, now), diagnose.LongestDiagnosis)
 }
 
 // threeRuns is the time that a probe's next three runs take.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/blackwatch-dev/blackwatch/config"
+	"github.com/blackwatch-dev/blackwatch/internal/observe/diagnose"
 )
 
 func TestOurLeaseLastsUntilItsNextRenewal(t *testing.T) {
@@ -15,7 +16,7 @@ func TestOurLeaseLastsUntilItsNextRenewal(t *testing.T) {
 		want     time.Duration
 	}{
 		"the default interval":             {10 * time.Second, "", 30 * time.Second},
-		"three runs shorter than a search": {2 * time.Second, "", 18100 * time.Millisecond},
+		"three runs shorter than a search": {2 * time.Second, "", diagnose.LongestDiagnosis},
 		"a schedule":                       {10 * time.Second, "*/10 * * * *", 30 * time.Minute},
 	} {
 		spec := config.Probe{Timing: config.Timing{Interval: test.interval}, Schedule: test.schedule}

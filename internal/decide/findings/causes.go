@@ -166,10 +166,11 @@ func impliedFault(o Observation) evidence.Fault {
 	return f
 }
 
-// merge takes in another sighting of the same subject. The worse one speaks for both, or else the surer.
+// merge takes in another sighting of the same subject. The worse one speaks for both. Of two that are equally bad,
+// the one that was not inferred does.
 func (v *vertex) merge(other *vertex) {
 	otherIsWorse := v.Degraded && !other.Degraded || v.Transient && !other.Transient
-	otherIsSurer := v.Degraded == other.Degraded && v.Inferred && !other.Inferred
+	otherIsSurer := v.Degraded == other.Degraded && v.Transient == other.Transient && v.Inferred && !other.Inferred
 	if otherIsWorse || otherIsSurer {
 		*v, *other = *other, *v
 	}

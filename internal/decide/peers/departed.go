@@ -22,7 +22,7 @@ type ProbeLease struct {
 // Departures finds the Leases that instances have left behind. Such a Lease is an hour old by its own timestamp, and has
 // stayed unchanged for its whole duration by our clock while our own Lease could be renewed.
 type Departures struct {
-	// Duration is the least that a Lease is watched for. Our own is renewed within it.
+	// Duration is the pause between sweeps, and the least that a Lease is watched for.
 	Duration time.Duration
 
 	ownVersion string

@@ -73,7 +73,7 @@ func (s *Set) next(p *probeState, cron schedule.Schedule, began time.Time) time.
 	defer s.mu.Unlock()
 	interval, asked, byDeadline := began.Add(p.spec.Interval), p.latest.Next, p.spec.NodeLeases != nil
 	switch {
-	case p.spec.Schedule != "" && (p.latest.State.Working() && p.verdict.State.Working() || policy.HasNoSubject(*p.spec, p.latest)):
+	case p.spec.Schedule != "" && !p.inStreak() && (p.latest.State.Working() || policy.HasNoSubject(*p.spec, p.latest)):
 		return cron.Next(time.Now())
 	case p.spec.Default && p.latest.Reason == model.ReasonNotPermitted:
 		return began.Add(max(p.spec.Interval, grantRetry))

@@ -46,6 +46,7 @@ type Fault struct {
 	// Suspected is set on a guess, which is dropped if what it stops is seen working.
 	Suspected bool
 	// Inferred is set if it was concluded from counts and silence, and not from an error of the subject's own.
+	// It only decides whose reason a finding shows.
 	Inferred bool
 	// Transient is set on what a healthy cluster shows too, such as a node that joins. It is dropped unless it is
 	// linked to a fault that is not.
