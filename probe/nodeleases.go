@@ -118,7 +118,7 @@ func (p *nodeLeases) turnToListLeases(ctx context.Context, step policy.NodeStep)
 		// Time in line would pass for an outage of the apiserver, which starts the threshold afresh.
 		return func() {}
 	}
-	return p.opts.Census.Queue.Turn(ctx, queue.Deciding)
+	return p.opts.Census.Queue.Turn(ctx, queue.Urgent)
 }
 
 func (p *nodeLeases) readContext(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -87,7 +87,7 @@ func TestTimeInLineIsNotTakenForAnApiserverThatIsAway(t *testing.T) {
 				}
 				busy, cancel := context.WithCancel(ctx)
 				time.AfterFunc(backlog, cancel)
-				crowd(busy, shared, &others, 100, queue.Racing)
+				crowd(busy, shared, &others, 100, queue.Urgent)
 				if runUntil(ctx, p, Black); time.Since(c.stale(8)) > backlog+3*time.Second {
 					t.Errorf("Black came %s late, behind a backlog of %s", time.Since(c.stale(8)), backlog)
 				}

@@ -78,12 +78,12 @@ func (p *nodeLeases) startRecount(ctx context.Context, query policy.LeaseQuery) 
 		requests *policy.RequestList
 	)
 	lists.Go(func() (err error) {
-		nodes, err = p.listNodes(ctx, queue.Deciding)
+		nodes, err = p.listNodes(ctx, queue.Urgent)
 		return err
 	})
 	if query.RecountRequests {
 		lists.Go(func() error {
-			requests = p.listRequests(ctx, queue.Deciding)
+			requests = p.listRequests(ctx, queue.Urgent)
 			return nil
 		})
 	}

@@ -135,7 +135,7 @@ func TestATargetWithManyObjectsKeepsNoOtherWaiting(t *testing.T) {
 		r.SetIntents(intents)
 		running.Go(func() { r.Run(ctx) })
 		synctest.Wait()
-		if shared.Full(queue.Deciding) {
+		if shared.Full(queue.Urgent) {
 			t.Error("another target's read would wait")
 		}
 		time.Sleep(5 * time.Second)

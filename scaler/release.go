@@ -14,7 +14,7 @@ import (
 
 // Inspect reports whether any of a subject's objects carries the record of a hold or an override.
 func Inspect(ctx context.Context, subject Subject) (recorded bool, err error) {
-	objects, err := look(ctx, subject, queue.Deciding)
+	objects, err := look(ctx, subject, queue.Urgent)
 	return slices.ContainsFunc(objects, func(o Object) bool { return o.Facts().Recorded() }), err
 }
 
@@ -32,7 +32,7 @@ func Leave(ctx context.Context, d Dependent) (wasHeld bool, err error) {
 func undo(ctx context.Context, subject Subject, holder string, override *Override) (wasHeld bool, _ error) {
 	var calls challenges
 	for conflicts := 0; ; {
-		objects, err := look(ctx, subject, queue.Deciding)
+		objects, err := look(ctx, subject, queue.Urgent)
 		if err != nil {
 			return wasHeld, fmt.Errorf("read %s: %w", subject, err)
 		}

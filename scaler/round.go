@@ -72,7 +72,7 @@ func (r *round) writeAlone(due []objectStep) (outcomes []error) {
 func (r *round) takeTurn(ctx context.Context) (done func()) {
 	inLine, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return r.worker.scaler.opts.Queue.Turn(inLine, r.priority)
+	return r.worker.scaler.opts.Queue.TurnToWrite(inLine, r.priority)
 }
 
 // writeObject is called for several objects at once.

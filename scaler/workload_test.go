@@ -51,7 +51,7 @@ func TestWhenAHeldDeploymentHasStopped(t *testing.T) {
 			}))
 			defer server.Close()
 			spec := config.Workload{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "ns", Name: "web"}
-			objects, err := Workload(kube.ConnectTo(&rest.Config{Host: server.URL}), spec).Look(t.Context(), queue.Deciding)
+			objects, err := Workload(kube.ConnectTo(&rest.Config{Host: server.URL}), spec).Look(t.Context(), queue.Urgent)
 			if err != nil || len(objects) != 1 {
 				t.Fatalf("Look = %v, %v", objects, err)
 			}

@@ -70,7 +70,7 @@ func Check(ctx context.Context, cfg *config.Config, opts CheckOptions) report.Do
 	}
 	loop.Each(checks, loop.Unlimited, func(_ int, c *targetCheck) {
 		for _, q := range c.queues {
-			done, err := q.Take(ctx, queue.Deciding)
+			done, err := q.Take(ctx, queue.Urgent)
 			if err != nil {
 				return
 			}

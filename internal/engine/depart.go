@@ -68,7 +68,7 @@ func (r *runner) disposeOfHold(ctx context.Context, claims inventory.Claims, d i
 }
 
 func (r *runner) releaseDeparted(ctx context.Context, d inventory.Dependent) error {
-	if err := r.target.MayWake(ctx, queue.Deciding); err != nil {
+	if err := r.target.MayWake(ctx, queue.Urgent); err != nil {
 		return err
 	}
 	wasHeld, err := scaler.Leave(ctx, d.ForScaler(r.installation))

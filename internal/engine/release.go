@@ -137,7 +137,7 @@ func (r *release) choose(all []*targets.Target) (chosen []*targets.Target, err e
 // target reports whether the target was named, or had something held.
 func (r *release) target(ctx context.Context, t *targets.Target) (involved bool) {
 	dependents := slices.DeleteFunc(inventory.InReleaseOrder(t, r.Host), func(d inventory.Dependent) bool { return r.Dependent != "" && d.Name != r.Dependent })
-	if err := t.MayWake(ctx, queue.Deciding); err != nil {
+	if err := t.MayWake(ctx, queue.Urgent); err != nil {
 		// A seed always has some sleeping shoots. Only one that is held makes the release incomplete.
 		if !errors.Is(err, policy.ErrHandedBack) || slices.ContainsFunc(dependents, func(d inventory.Dependent) bool { return mayBeHeld(ctx, d) }) {
 			r.tell(t.Name, "", err)

@@ -29,7 +29,7 @@ func HostHolds(ctx context.Context, h *host.Host) ([]HostRecord, error) {
 
 func readHostRecords(ctx context.Context, subjects []host.Subject) (records []HostRecord) {
 	for _, subject := range subjects {
-		objects, err := subject.Look(ctx, queue.Deciding)
+		objects, err := subject.Look(ctx, queue.Urgent)
 		if err != nil {
 			records = append(records, HostRecord{Subject: subject, Unread: err})
 		}

@@ -22,7 +22,7 @@ const (
 
 // Urgent returns a view of the same Connection for requests that race the node grace period, or whose duration is judged.
 // They skip the rate limit and are bounded in number instead.
-func (c *Connection) Urgent() *Connection { return c.UrgentAt(queue.Deciding) }
+func (c *Connection) Urgent() *Connection { return c.UrgentAt(queue.Urgent) }
 
 // UrgentAt is like Urgent, and says how soon its requests go when there are more than that bound.
 func (c *Connection) UrgentAt(priority queue.Priority) *Connection {

@@ -122,7 +122,7 @@ func (c *Connection) race(ctx context.Context, r Request, read func(io.Reader) (
 			}
 			if pending == 0 {
 				send(io.ReadAll, func() {})
-			} else if done, ok := hedges.TryTake(queue.Deciding); ok {
+			} else if done, ok := hedges.TryTake(queue.Urgent); ok {
 				send(io.ReadAll, done)
 			}
 			next.Reset(min(delay<<max(pending-promptHedges, 0), maxHedgeDelay))

@@ -58,7 +58,7 @@ func openShared(t *testing.T, dir string) *Host {
 
 func look(t *testing.T, s Subject) scaler.Object {
 	t.Helper()
-	objects, err := s.Look(t.Context(), queue.Deciding)
+	objects, err := s.Look(t.Context(), queue.Urgent)
 	must(t, err)
 	if len(objects) != 1 {
 		t.Fatalf("%s has %d objects, want 1", s, len(objects))

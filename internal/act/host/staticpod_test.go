@@ -141,7 +141,7 @@ func TestManifestOutlivesItsRecord(t *testing.T) {
 func TestRecordOfALaterReleaseIsLeftAlone(t *testing.T) {
 	h, pod, _ := heldPod(t)
 	must(t, os.WriteFile(onlyRecord(t, h), []byte(`{"version": 2, "hold": []}`), 0o600))
-	_, err := pod.Look(t.Context(), queue.Deciding)
+	_, err := pod.Look(t.Context(), queue.Urgent)
 	wantError(t, err, "version 2")
 }
 
@@ -194,11 +194,11 @@ func TestManifestIsHeldFoundAndReleasedThoughNoRecordCanBeWritten(t *testing.T) 
 
 func TestWhatIsNotAManifest(t *testing.T) {
 	h, dir := open(t, t.TempDir()), t.TempDir()
-	_, err := h.StaticPod(dir).Look(t.Context(), queue.Deciding)
+	_, err := h.StaticPod(dir).Look(t.Context(), queue.Urgent)
 	wantError(t, err, "not a file")
 
 	absent := h.StaticPod(filepath.Join(dir, "absent.yaml"))
-	objects, err := absent.Look(t.Context(), queue.Deciding)
+	objects, err := absent.Look(t.Context(), queue.Urgent)
 	must(t, err)
 	if _, err := absent.Candidates(t.Context()); len(objects) != 0 || !errors.Is(err, restarter.ErrMissing) {
 		t.Errorf("an absent manifest has %d objects and the error %v", len(objects), err)

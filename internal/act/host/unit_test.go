@@ -213,7 +213,7 @@ func TestStoppedUnitWithADamagedRecordAndNoProofWaitsForRelease(t *testing.T) {
 	m.Stop(kcm)
 	record := onlyRecord(t, h)
 	must(t, os.WriteFile(record, []byte("\x00\x00"), 0o600))
-	_, err := unit.Look(t.Context(), queue.Deciding)
+	_, err := unit.Look(t.Context(), queue.Urgent)
 	wantError(t, err, record, "blackwatch release")
 
 	must(t, look(t, openShared(t, h.dir).Unit(kcm)).Release(t.Context(), nil))
@@ -223,7 +223,7 @@ func TestStoppedUnitWithADamagedRecordAndNoProofWaitsForRelease(t *testing.T) {
 
 func TestUnknownUnitIsMissing(t *testing.T) {
 	_, h, _ := runningUnit(t, systemd.Sleeper)
-	objects, err := h.Unit("nope.service").Look(t.Context(), queue.Deciding)
+	objects, err := h.Unit("nope.service").Look(t.Context(), queue.Urgent)
 	must(t, err)
 	if _, err := h.Unit("nope.service").Candidates(t.Context()); len(objects) != 0 || !errors.Is(err, restarter.ErrMissing) {
 		t.Errorf("an unknown unit has %d objects and the error %v", len(objects), err)

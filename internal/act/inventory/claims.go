@@ -129,7 +129,7 @@ func (c Claims) Covers(ctx context.Context, d Dependent) Coverage {
 func recordOn(ctx context.Context, subject scaler.Subject) (*model.Hold, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	objects, err := subject.Look(ctx, queue.Deciding)
+	objects, err := subject.Look(ctx, queue.Urgent)
 	for _, object := range objects {
 		if facts := object.Facts(); facts.Marked && facts.Hold != nil {
 			return facts.Hold, nil

@@ -46,7 +46,7 @@ func TestALeaseThatCannotBeReadProvesNothing(t *testing.T) {
 		stopped bool
 	}{{unreadable, false}, {0, false}, {unreadable, false}, {time.Hour, true}, {unreadable, true}, {0, false}} {
 		age.Store(int64(look.age))
-		objects, err := subject.Look(t.Context(), queue.Deciding)
+		objects, err := subject.Look(t.Context(), queue.Urgent)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -161,7 +161,7 @@ func Records(ctx context.Context, conn *kube.Connection, namespaces []string) ([
 	if len(namespaces) > 0 {
 		where = onlyIn(namespaces)
 	}
-	found := search{conn: conn, priority: queue.Deciding, kinds: kinds, where: where, seed: slices.ContainsFunc(kinds, isGardeners)}.run(ctx)
+	found := search{conn: conn, priority: queue.Urgent, kinds: kinds, where: where, seed: slices.ContainsFunc(kinds, isGardeners)}.run(ctx)
 
 	var (
 		errs    []error
@@ -185,7 +185,7 @@ func Records(ctx context.Context, conn *kube.Connection, namespaces []string) ([
 
 // WorkloadRecords searches a cluster's built-in workloads, and names those kinds that it could not read whole.
 func WorkloadRecords(ctx context.Context, conn *kube.Connection) (records []Record, unread []string) {
-	found := search{conn: conn, priority: queue.Deciding, kinds: allWorkloadKinds, where: everywhere}.run(ctx)
+	found := search{conn: conn, priority: queue.Urgent, kinds: allWorkloadKinds, where: everywhere}.run(ctx)
 	for _, k := range allWorkloadKinds {
 		if found.unlisted[k] != nil || found.unread != nil && slices.ContainsFunc(found.carrying, k.is) {
 			unread = append(unread, k.name+"s")

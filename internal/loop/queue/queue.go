@@ -14,10 +14,9 @@ type Priority int
 
 // The priorities.
 const (
-	// Racing is the hold that races the node grace period. It precedes the reads, so that under any load some are in time.
-	Racing Priority = iota
-	// Deciding is a read that can lead to a hold.
-	Deciding
+	// Urgent is a read that can lead to a hold, or the hold that races the node grace period. They share a line, since
+	// a fleet is through sooner if its reads are not broken up by writes.
+	Urgent Priority = iota
 	// Counting is a list of nodes, which a hold needs some seconds before it is due.
 	Counting
 	// Acting is any other hold, or a release.
@@ -30,14 +29,12 @@ const (
 	priorities
 )
 
-func (p Priority) isWrite() bool { return p == Racing || p == Acting }
-
 // A Queue bounds how many things go on at once, not counting those that have hung.
 type Queue struct {
 	// Of its slots, lists of nodes may take listSlots.
 	slots, listSlots int
-	// A slot is given up after patience at the latest, or after writePatience if it is a hold's or a release's.
-	patience, writePatience time.Duration
+	// A slot is given up after patience at the latest.
+	patience time.Duration
 
 	mu      sync.Mutex
 	taken   [priorities]int
@@ -46,14 +43,18 @@ type Queue struct {
 
 // New returns a Queue whose slots are each given up after patience at the latest.
 func New(slots int, patience time.Duration) *Queue {
-	return &Queue{slots: slots, listSlots: slots, patience: patience, writePatience: patience}
+	return &Queue{slots: slots, listSlots: slots, patience: patience}
 }
 
 // Take waits for a slot, behind all of a lower Priority and all that came earlier with the same.
 // It fails only if ctx ends first.
 func (q *Queue) Take(ctx context.Context, p Priority) (done func(), err error) {
-	if done, ok := q.TryTake(p); ok {
-		return done, nil
+	return q.take(ctx, p, q.patience)
+}
+
+func (q *Queue) take(ctx context.Context, p Priority, patience time.Duration) (done func(), err error) {
+	if q.claim(p) {
+		return q.hold(p, patience), nil
 	}
 	granted := make(chan struct{})
 	q.mu.Lock()
@@ -71,19 +72,27 @@ func (q *Queue) Take(ctx context.Context, p Priority) (done func(), err error) {
 			return nil, ctx.Err()
 		}
 	}
-	return q.hold(p), nil
+	return q.hold(p, patience), nil
 }
 
 // TryTake is like Take, but does not wait.
 func (q *Queue) TryTake(p Priority) (done func(), ok bool) {
+	if !q.claim(p) {
+		return nil, false
+	}
+	return q.hold(p, q.patience), true
+}
+
+// claim takes a slot if one is free.
+func (q *Queue) claim(p Priority) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// Whoever waits has no room, or would have been granted it.
 	if !q.hasRoom(p) {
-		return nil, false
+		return false
 	}
 	q.taken[p]++
-	return q.hold(p), true
+	return true
 }
 
 // backlog counts what waits and should not: all but polls and recounts.
@@ -115,17 +124,13 @@ func (q *Queue) grant() {
 	}
 }
 
-func (q *Queue) hold(p Priority) (done func()) {
+func (q *Queue) hold(p Priority, patience time.Duration) (done func()) {
 	free := sync.OnceFunc(func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.taken[p]--
 		q.grant()
 	})
-	patience := q.patience
-	if p.isWrite() {
-		patience = q.writePatience
-	}
 	timer := time.AfterFunc(patience, free)
 	return func() { timer.Stop(); free() }
 }

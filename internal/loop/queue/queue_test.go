@@ -15,7 +15,7 @@ func TestTheMostUrgentGoesFirstAndEqualsKeepTheirOrder(t *testing.T) {
 		q := New(1, time.Hour)
 		release, _ := q.TryTake(Polling)
 		var order []int
-		for i, p := range []Priority{Polling, Acting, Racing, Deciding, Racing, Counting} {
+		for i, p := range []Priority{Polling, Acting, Urgent, Recounting, Urgent, Counting} {
 			go func() {
 				done, _ := q.Take(t.Context(), p)
 				order = append(order, i)
@@ -25,28 +25,30 @@ func TestTheMostUrgentGoesFirstAndEqualsKeepTheirOrder(t *testing.T) {
 		}
 		release()
 		synctest.Wait()
-		if want := []int{2, 4, 3, 5, 1, 0}; !slices.Equal(order, want) {
+		if want := []int{2, 4, 5, 1, 3, 0}; !slices.Equal(order, want) {
 			t.Errorf("order = %v, want %v", order, want)
 		}
 	})
 }
 
 func TestWhatHangsLeavesTimeForTheOthers(t *testing.T) {
+	read, write := (*Shared).Turn, (*Shared).TurnToWrite
 	for name, test := range map[string]struct {
+		hang          func(*Shared, context.Context, Priority) func()
 		hanging, next Priority
 		wait          time.Duration
 	}{
-		"a list behind lists, which come 7 s before the threshold": {Counting, Counting, 2500 * time.Millisecond},
-		"a hold behind lists":                {Counting, Racing, 0},
-		"a hold behind polls":                {Polling, Racing, sharedPatience},
-		"a read behind others":               {Deciding, Deciding, 3 * sharedPatience},
-		"a hold behind writes that can wait": {Acting, Racing, sharedWritePatience},
+		"a list behind lists, which come 7 s before the threshold": {read, Counting, Counting, 2500 * time.Millisecond},
+		"a hold behind lists":                {read, Counting, Urgent, 0},
+		"a hold behind polls":                {read, Polling, Urgent, sharedPatience},
+		"a hold behind reads":                {read, Urgent, Urgent, 3 * sharedPatience},
+		"a hold behind writes that can wait": {write, Acting, Urgent, sharedWritePatience},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, shared := t.Context(), NewShared()
 				for range 100 {
-					go shared.Turn(ctx, test.hanging)
+					go test.hang(shared, ctx, test.hanging)
 				}
 				synctest.Wait()
 				began := time.Now()
@@ -65,7 +67,7 @@ func TestWritesDoNotPileUpAtAClusterThatIsMerelySlow(t *testing.T) {
 		var writes sync.WaitGroup
 		for range 1000 {
 			writes.Go(func() {
-				done := shared.Turn(ctx, Acting)
+				done := shared.TurnToWrite(ctx, Acting)
 				defer done()
 				select {
 				case inFlight <- struct{}{}:
@@ -84,7 +86,7 @@ func TestATurnLeavesHalfOfTheTimeForTheRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, shared := t.Context(), NewShared()
 		for range 1000 {
-			go shared.Turn(ctx, Racing)
+			go shared.TurnToWrite(ctx, Urgent)
 		}
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -120,7 +122,7 @@ func TestNoMixOfWaitsAndCancellationsOverfillsTheQueueOrLosesASlot(t *testing.T)
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			upTo := func(ms int) time.Duration { return time.Duration(random.IntN(ms)) * time.Millisecond }
-			q := &Queue{slots: 3, listSlots: 1, patience: time.Hour, writePatience: time.Hour}
+			q := &Queue{slots: 3, listSlots: 1, patience: time.Hour}
 			inside, lists := make(chan struct{}, q.slots), make(chan struct{}, q.listSlots)
 			enter := func(room chan struct{}) (leave func()) {
 				select {

@@ -28,12 +28,21 @@ type Shared struct {
 
 // NewShared returns an empty line.
 func NewShared() *Shared {
-	return &Shared{queue: Queue{slots: sharedSlots, listSlots: sharedLists, patience: sharedPatience, writePatience: sharedWritePatience}}
+	return &Shared{queue: Queue{slots: sharedSlots, listSlots: sharedLists, patience: sharedPatience}}
 }
 
 // Turn waits for a slot, for at most half the time that the context has left: nothing starves, and our own backlog
 // never passes for a cluster that does not answer.
 func (s *Shared) Turn(ctx context.Context, p Priority) (done func()) {
+	return s.turn(ctx, p, sharedPatience)
+}
+
+// TurnToWrite is like Turn, for a hold or a release, which may keep its slot for longer.
+func (s *Shared) TurnToWrite(ctx context.Context, p Priority) (done func()) {
+	return s.turn(ctx, p, sharedWritePatience)
+}
+
+func (s *Shared) turn(ctx context.Context, p Priority, patience time.Duration) (done func()) {
 	if s == nil {
 		return func() {}
 	}
@@ -45,7 +54,7 @@ func (s *Shared) Turn(ctx context.Context, p Priority) (done func()) {
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	done, err := s.queue.Take(ctx, p)
+	done, err := s.queue.take(ctx, p, patience)
 	if err != nil {
 		return func() {}
 	}

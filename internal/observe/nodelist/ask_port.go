@@ -30,7 +30,7 @@ func AskByPort() Asker {
 		}
 		defer func() { _ = conn.Close() }()
 
-		done, err := handshakes.Take(ctx, queue.Deciding)
+		done, err := handshakes.Take(ctx, queue.Urgent)
 		if err != nil {
 			return policy.NotAsked, errNoTime
 		}

@@ -94,7 +94,7 @@ func (s *HoldSearch) Dependents(ctx context.Context, t *targets.Target) (held []
 		if d.Holdable == nil {
 			continue
 		}
-		objects, err := d.Holdable.Look(ctx, queue.Deciding)
+		objects, err := d.Holdable.Look(ctx, queue.Urgent)
 		if err != nil {
 			s.note(d.Subject())
 		}
