@@ -23,6 +23,8 @@ type WebhookOptions struct {
 	ReadTimeout time.Duration
 	// Hurried tries all webhooks at once, for a person who waits. Each that hangs then keeps a seat at the apiserver.
 	Hurried bool
+	// Default is set for a default probe, which is left out of the report if it matches nothing.
+	Default bool
 }
 
 // Webhooks returns a probe that sends a dry run through each admission and conversion webhook and, unless the spec
@@ -34,12 +36,13 @@ type WebhookOptions struct {
 func Webhooks(cluster *kube.Connection, spec config.WebhooksProbe, opts WebhookOptions) Probe {
 	surveyor := admission.NewSurveyor(cluster, spec.Names, cmp.Or(opts.ReadTimeout, config.DefaultTimeout))
 	surveyor.Hurried = opts.Hurried
-	return &webhooks{surveyor: surveyor, names: spec.Names}
+	return &webhooks{surveyor: surveyor, names: spec.Names, isDefault: opts.Default}
 }
 
 type webhooks struct {
-	surveyor *admission.Surveyor
-	names    []string
+	surveyor  *admission.Surveyor
+	names     []string
+	isDefault bool
 	// blamed are the culprits of the latest Black. Losing sight of one is not a recovery.
 	blamed []string
 	// onsets are when the faults of the latest look that saw were first seen.

@@ -63,8 +63,8 @@ func (p *webhooks) remark(result *Result, survey admission.Survey, now time.Time
 		warn("no webhook is named " + name)
 	}
 	result.Warnings = append(result.Warnings, survey.Warnings...)
-	// A default probe that matched nothing is left out of the report, which must not cost a warning.
-	if result.State == Up && noneReached(survey.Findings) && len(result.Warnings) == 0 {
+	wouldHideWarnings := p.isDefault && len(result.Warnings) > 0
+	if result.State == Up && noneReached(survey.Findings) && !wouldHideWarnings {
 		result.Evidence.Unseen = &evidence.Unseen{Reason: model.ReasonNothingMatched, Message: "no dry run reaches any of them"}
 	}
 }

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,27 @@ func TestWebhooksVerdictWhenSomeAreOutOfSight(t *testing.T) {
 	} {
 		if got := tc.probe.judge(tc.survey); got.State != tc.state || got.Reason != tc.reason {
 			t.Errorf("%s: %s %s, want %s %s", name, got.State, got.Reason, tc.state, tc.reason)
+		}
+	}
+}
+
+func TestWebhooksThatNoDryRunReachesMatchNothingUnlessThatHidesAWarning(t *testing.T) {
+	unreached := admission.Finding{Status: webhook.Status{Hook: &webhook.Hook{Name: "x"}, Unreached: true}}
+	for name, test := range map[string]struct {
+		isDefault      bool
+		warnings       []string
+		matchesNothing bool
+	}{
+		"a config's probe":                {false, nil, true},
+		"a config's probe with a warning": {false, []string{"look"}, true},
+		"a default probe":                 {true, nil, true},
+		"a default probe with a warning":  {true, []string{"look"}, false},
+	} {
+		p, survey := webhooks{isDefault: test.isDefault}, admission.Survey{Findings: []admission.Finding{unreached}, Warnings: test.warnings}
+		result := p.judge(survey)
+		p.remark(&result, survey, time.Now())
+		if unseen := result.Evidence.Unseen; result.State != Up || (unseen != nil) != test.matchesNothing {
+			t.Errorf("%s: %s, with %+v unseen", name, result.State, unseen)
 		}
 	}
 }

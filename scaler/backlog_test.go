@@ -76,7 +76,7 @@ func holdFleet(t *testing.T, targets int, races bool) (inTime, outOfOrder int) {
 	return inTime, outOfOrder
 }
 
-func TestInABacklogTheHoldThatRacesTheGracePeriodGoesFirst(t *testing.T) {
+func TestInABacklogTheHoldThatRacesTheGracePeriodGoesBeforeOtherHolds(t *testing.T) {
 	for name, test := range map[string]struct {
 		targets     int
 		races       bool

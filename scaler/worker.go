@@ -82,7 +82,7 @@ type worker struct {
 // priority is that of a write in the given direction.
 func (w *worker) priority(direction Want) queue.Priority {
 	if direction == Down && !w.holdCanWait {
-		return queue.Urgent
+		return queue.Racing
 	}
 	return queue.Acting
 }

@@ -10,8 +10,8 @@ const (
 	// calmGCPercent trades CPU, of which a calm daemon uses little, for memory.
 	calmGCPercent = 15
 	// backlogGCPercent gives that CPU back while holds wait for it: being in time matters more than memory.
-	// At 50, a fleet of 1,000 takes over 300 MiB.
-	backlogGCPercent = 40
+	// At 40, a fleet of 1,000 can take over 300 MiB.
+	backlogGCPercent = 30
 	// backlogLingers spans the gaps between a fleet's lists of nodes, its holds and its releases.
 	backlogLingers = 15 * time.Second
 )

@@ -76,7 +76,7 @@ func newProbe(t *targets.Target, i int, mode Mode, samplers *diagnose.Samplers) 
 		}
 		return own, webhookDeadline
 	case spec.Webhooks != nil:
-		own := probe.Webhooks(conn, *spec.Webhooks, probe.WebhookOptions{ReadTimeout: spec.Timeout, Hurried: mode.OneRound})
+		own := probe.Webhooks(conn, *spec.Webhooks, probe.WebhookOptions{ReadTimeout: spec.Timeout, Hurried: mode.OneRound, Default: spec.Default})
 		return withCauses(t, conn, own), webhookDeadline
 	case spec.Endpoints != nil:
 		conn = targets.WatchScope(conn, t.Template.Probes[i].Endpoints.Service, spec.Endpoints.Service)

@@ -14,9 +14,10 @@ type Priority int
 
 // The priorities.
 const (
-	// Urgent is a read that can lead to a hold, or the hold that races the node grace period. They share a line, since
-	// a fleet is through sooner if its reads are not broken up by writes.
-	Urgent Priority = iota
+	// Racing is the hold that races the node grace period. At its cluster it precedes the reads, which may hang.
+	Racing Priority = iota
+	// Urgent is a request that can lead to a hold, or whose duration is judged.
+	Urgent
 	// Counting is a list of nodes, which a hold needs some seconds before it is due.
 	Counting
 	// Acting is any other hold, or a release.
@@ -33,7 +34,7 @@ const (
 type Queue struct {
 	// Of its slots, lists of nodes may take listSlots.
 	slots, listSlots int
-	// A slot is given up after patience at the latest.
+	// A slot is given up after patience at the latest, unless its taker asks for longer.
 	patience time.Duration
 
 	mu      sync.Mutex

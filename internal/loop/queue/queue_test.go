@@ -15,7 +15,7 @@ func TestTheMostUrgentGoesFirstAndEqualsKeepTheirOrder(t *testing.T) {
 		q := New(1, time.Hour)
 		release, _ := q.TryTake(Polling)
 		var order []int
-		for i, p := range []Priority{Polling, Acting, Urgent, Recounting, Urgent, Counting} {
+		for i, p := range []Priority{Polling, Acting, Racing, Urgent, Racing, Counting} {
 			go func() {
 				done, _ := q.Take(t.Context(), p)
 				order = append(order, i)
@@ -25,7 +25,7 @@ func TestTheMostUrgentGoesFirstAndEqualsKeepTheirOrder(t *testing.T) {
 		}
 		release()
 		synctest.Wait()
-		if want := []int{2, 4, 5, 1, 3, 0}; !slices.Equal(order, want) {
+		if want := []int{2, 4, 3, 5, 1, 0}; !slices.Equal(order, want) {
 			t.Errorf("order = %v, want %v", order, want)
 		}
 	})
@@ -39,10 +39,10 @@ func TestWhatHangsLeavesTimeForTheOthers(t *testing.T) {
 		wait          time.Duration
 	}{
 		"a list behind lists, which come 7 s before the threshold": {read, Counting, Counting, 2500 * time.Millisecond},
-		"a hold behind lists":                {read, Counting, Urgent, 0},
-		"a hold behind polls":                {read, Polling, Urgent, sharedPatience},
-		"a hold behind reads":                {read, Urgent, Urgent, 3 * sharedPatience},
-		"a hold behind writes that can wait": {write, Acting, Urgent, sharedWritePatience},
+		"a hold behind lists":                {read, Counting, Racing, 0},
+		"a hold behind polls":                {read, Polling, Racing, sharedPatience},
+		"a hold behind reads":                {read, Urgent, Racing, 3 * sharedPatience},
+		"a hold behind writes that can wait": {write, Acting, Racing, sharedWritePatience},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -52,7 +52,7 @@ func TestWhatHangsLeavesTimeForTheOthers(t *testing.T) {
 				}
 				synctest.Wait()
 				began := time.Now()
-				if shared.Turn(ctx, test.next); time.Since(began) != test.wait {
+				if shared.TurnToWrite(ctx, test.next); time.Since(began) != test.wait {
 					t.Errorf("behind 100 that hang it waited %s, want %s", time.Since(began), test.wait)
 				}
 			})

@@ -38,8 +38,11 @@ func (s *Shared) Turn(ctx context.Context, p Priority) (done func()) {
 }
 
 // TurnToWrite is like Turn, for a hold or a release, which may keep its slot for longer.
+//
+// Here a racing hold does not pass the reads that came before it: that made the last of 1,000 holds a third later.
+// The price is 3 ms for each of those reads that hangs.
 func (s *Shared) TurnToWrite(ctx context.Context, p Priority) (done func()) {
-	return s.turn(ctx, p, sharedWritePatience)
+	return s.turn(ctx, max(p, Urgent), sharedWritePatience)
 }
 
 func (s *Shared) turn(ctx context.Context, p Priority, patience time.Duration) (done func()) {

@@ -101,7 +101,7 @@ func (t Target) holdPlan(d Dependent) string {
 		text = "only if nodeKeepAlive cannot renew the nodes' Leases; " + text
 	}
 	if d.ScaleDown.RacesGracePeriod {
-		text += "; first of all in a backlog"
+		text += "; before other holds in a backlog"
 	}
 	if d.ScaleDown.MaxHold == config.Never {
 		return text + "; with no limit (maxHold: never)"
