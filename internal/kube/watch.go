@@ -117,7 +117,7 @@ func sameVersions[T any](a, b map[string]map[string]mirrored[T]) bool {
 }
 
 // watch applies events until the apiserver ends the watch or it is found to be deaf, and returns the version to go on from.
-func (m *Mirror[T]) watch(ctx context.Context, version string) (string, error) {
+func (m *Mirror[T]) watch(ctx context.Context, from string) (string, error) {
 	began, life := time.Now(), watchLife+rand.N(watchLife)
 	stream, cancel := context.WithTimeout(ctx, life+refusedRetry)
 	defer cancel()
@@ -130,13 +130,16 @@ func (m *Mirror[T]) watch(ctx context.Context, version string) (string, error) {
 	defer silence.Stop()
 
 	socket := m.conn.replace(nil)
-	version, err := m.follow(stream, version, life, func() { silence.Reset(longestSilence) })
+	version, err := m.follow(stream, from, life, func() { silence.Reset(longestSilence) })
+	// An apiserver ends a watch that falls behind, as in a fleet's outage, when a list would cost the most.
+	// One that ends at once and has brought nothing is broken, and would spin.
+	hasWorked := older(from, version) || time.Since(began) > time.Second
 	switch why := context.Cause(stream); {
 	case errors.Is(why, errSilent):
 		// Whatever has swallowed this watch may swallow the next. A list cannot fail unnoticed.
 		m.conn.replace(socket)
 		return m.relist(ctx)
-	case errors.Is(why, errNoEcho), errors.Is(err, io.EOF) && time.Since(began) > time.Second:
+	case errors.Is(why, errNoEcho), errors.Is(err, io.EOF) && hasWorked:
 		return version, nil
 	}
 	return version, err

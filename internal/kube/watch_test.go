@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -54,6 +55,51 @@ func TestAMirrorListsAgainOnlyIfItsWatchBringsNoBookmarks(t *testing.T) {
 			}
 			stop()
 			running.Wait()
+		})
+	}
+}
+
+func TestAWatchThatEndsAtOnceGoesOnWithoutAListOnlyIfItHasMovedOn(t *testing.T) {
+	const shortWatches = 3
+	for name, test := range map[string]struct {
+		step      int
+		wantLists int32
+	}{
+		"each brings a new version":    {step: 1, wantLists: 1},
+		"each brings the same version": {step: 0, wantLists: 1 + shortWatches},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var (
+					lists, watches atomic.Int32
+					running        sync.WaitGroup
+				)
+				conn := ConnectTo(&rest.Config{Host: "https://localhost", Transport: transportFunc(func(req *http.Request) (*http.Response, error) {
+					reply := httptest.NewRecorder()
+					switch query := req.URL.Query(); {
+					case !query.Has("watch"):
+						lists.Add(1)
+						fmt.Fprint(reply, `{"metadata":{"resourceVersion":"1"},"items":[]}`)
+					case watches.Add(1) <= shortWatches:
+						from, _ := strconv.Atoi(query.Get("resourceVersion"))
+						fmt.Fprintf(reply, `{"type":"MODIFIED","object":{"metadata":{"name":"a","resourceVersion":"%d"}}}`, from+test.step)
+					default:
+						<-req.Context().Done()
+						return nil, req.Context().Err()
+					}
+					return reply.Result(), nil
+				})})
+				m := NewMirror(conn, Query{Resource: configMaps}, keepValue)
+				ctx, stop := context.WithCancel(t.Context())
+				running.Go(func() { m.Run(ctx) })
+
+				time.Sleep(10 * time.Second)
+				if lists.Load() != test.wantLists || watches.Load() != shortWatches+1 || m.Err() != nil {
+					t.Errorf("%d lists, %d watches, error %v; want %d lists and %d watches", lists.Load(), watches.Load(), m.Err(), test.wantLists, shortWatches+1)
+				}
+				stop()
+				running.Wait()
+			})
 		})
 	}
 }
