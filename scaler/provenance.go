@@ -1,13 +1,10 @@
 package scaler
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"slices"
-	"strings"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,29 +24,19 @@ func isOther(entry metav1.ManagedFieldsEntry) bool { return !isUs(entry) }
 
 func annotationField(key string) fieldPath { return fieldPath{"metadata", "annotations", key} }
 
-// managersOf returns those entries that own a field and are of some sort. This is asked of every change to every
-// workload of a fleet, so it decodes only the entries that might.
+// managersOf returns those entries that own a field and are of some sort.
 func managersOf(meta *metav1.ObjectMeta, sort func(metav1.ManagedFieldsEntry) bool, field fieldPath) (managers []metav1.ManagedFieldsEntry) {
 	keys := make([]string, len(field))
 	for i, name := range field {
 		keys[i] = "f:" + name
 	}
-	// JSON may escape some characters of a key, but not the letters that end it.
-	last := field[len(field)-1]
-	plainEnd := []byte(last[len(strings.TrimRightFunc(last, isASCIILetter)):])
 	for _, entry := range meta.ManagedFields {
-		if !sort(entry) || entry.FieldsV1 == nil {
-			continue
-		}
-		fields := entry.FieldsV1.GetRawBytes()
-		if bytes.Contains(fields, plainEnd) && kube.Field(fields, keys...) != nil {
+		if sort(entry) && entry.FieldsV1 != nil && kube.Field(entry.FieldsV1.GetRawBytes(), keys...) != nil {
 			managers = append(managers, entry)
 		}
 	}
 	return managers
 }
-
-func isASCIILetter(r rune) bool { return r <= unicode.MaxASCII && unicode.IsLetter(r) }
 
 func weManage(meta *metav1.ObjectMeta, field fieldPath) bool {
 	return managersOf(meta, isUs, field) != nil

@@ -179,13 +179,3 @@ func Patch(path string, format types.PatchType) Request {
 func OutOfSpace(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "etcdserver: mvcc: database space exceeded")
 }
-
-// Field returns the JSON under some keys, or nil. It decodes only that branch.
-func Field(raw json.RawMessage, keys ...string) json.RawMessage {
-	for _, key := range keys {
-		var fields map[string]json.RawMessage
-		_ = json.Unmarshal(raw, &fields) // what is no object has none
-		raw = fields[key]
-	}
-	return raw
-}
