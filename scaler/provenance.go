@@ -24,14 +24,14 @@ func isOther(entry metav1.ManagedFieldsEntry) bool { return !isUs(entry) }
 
 func annotationField(key string) fieldPath { return fieldPath{"metadata", "annotations", key} }
 
-// managersOf returns those entries that own a field and are of some sort.
-func managersOf(meta *metav1.ObjectMeta, sort func(metav1.ManagedFieldsEntry) bool, field fieldPath) (managers []metav1.ManagedFieldsEntry) {
+// managersOf returns the matching entries of managedFields that own a field.
+func managersOf(meta *metav1.ObjectMeta, matches func(metav1.ManagedFieldsEntry) bool, field fieldPath) (managers []metav1.ManagedFieldsEntry) {
 	keys := make([]string, len(field))
 	for i, name := range field {
 		keys[i] = "f:" + name
 	}
 	for _, entry := range meta.ManagedFields {
-		if sort(entry) && entry.FieldsV1 != nil && kube.Field(entry.FieldsV1.GetRawBytes(), keys...) != nil {
+		if matches(entry) && entry.FieldsV1 != nil && kube.Field(entry.FieldsV1.GetRawBytes(), keys...) != nil {
 			managers = append(managers, entry)
 		}
 	}
@@ -81,7 +81,7 @@ func (h heldField) appliedByKubectl(meta *metav1.ObjectMeta) bool {
 		return false
 	}
 	manifest := json.RawMessage(meta.Annotations[corev1.LastAppliedConfigAnnotation])
-	return sameValue(kube.Field(manifest, h.field...), h.value) && kube.Field(manifest, annotationField(h.mark)...) == nil
+	return json.Valid(manifest) && sameValue(kube.Field(manifest, h.field...), h.value) && kube.Field(manifest, annotationField(h.mark)...) == nil
 }
 
 // lastApplied returns a checksum of the manifest that kubectl last applied, which is never empty.

@@ -251,8 +251,8 @@ func readWorkload(raw []byte, resource kube.Resource, scale *autoscalingv1.Scale
 		if !state.facts.RecordLost {
 			state.applied = cmp.Or(record.Applied, state.applied)
 		}
-		state.countFields = record.CountFields
-		state.judgeZero(meta, zeroedFields(raw, record.CountFields), scale == nil)
+		state.countFields = record.CountFields[:min(len(record.CountFields), mostCountFields)]
+		state.judgeZero(meta, zeroedFields(raw, state.countFields), scale == nil)
 	} else if scale != nil && state.replicas > 0 {
 		state.countFields = fieldsWith(strconv.AppendInt(nil, int64(state.replicas), 10), kube.Field(raw, "spec"), fieldPath{"spec"})
 	}

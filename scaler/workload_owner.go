@@ -16,7 +16,7 @@ import (
 
 var zero = json.RawMessage("0")
 
-// mostCountFields keeps the record small, however many numbers a custom resource has.
+// mostCountFields keeps the record small and quick to judge, whatever a custom resource has or a record says.
 const mostCountFields = 8
 
 // judgeZero decides whose the zero of a held workload is: ours, its owner's, or not shown to be anybody's.

@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Field returns the JSON under some keys, or nil. It decodes nothing, since it is asked several times of every change
-// to every workload of a fleet.
+// Field returns the JSON at a path of literal keys, or nil if there is none. It runs on every change to a workload, so
+// it neither decodes nor validates: raw must be valid JSON.
 func Field(raw json.RawMessage, keys ...string) json.RawMessage {
 	value := gjson.ParseBytes(raw)
 	for _, key := range keys {

@@ -13,7 +13,7 @@ func TestFieldFollowsKeysOfObjectsOnly(t *testing.T) {
 	const object = ` { "spec" : {"replicas": 0, "paused": null, "image": "a\"b", "ports": [{"port": 1}]}, "text": "{\"a\":1}" }`
 	for _, test := range []struct {
 		keys []string
-		want string
+		want string // empty for nil
 	}{
 		{[]string{"spec", "replicas"}, `0`},
 		{[]string{"spec", "paused"}, `null`},
@@ -21,6 +21,7 @@ func TestFieldFollowsKeysOfObjectsOnly(t *testing.T) {
 		{[]string{"spec", "ports"}, `[{"port": 1}]`},
 		{[]string{"spec", "ports", "0"}, ""},
 		{[]string{"spec", "port"}, ""},
+		// These would mean more to gjson.
 		{[]string{"spec.replicas"}, ""},
 		{[]string{"sp*", "replicas"}, ""},
 		{[]string{"@this"}, ""},
@@ -32,7 +33,7 @@ func TestFieldFollowsKeysOfObjectsOnly(t *testing.T) {
 	}
 }
 
-func TestNoKeyMeansMoreThanItsText(t *testing.T) {
+func TestFieldTakesKeysLiterally(t *testing.T) {
 	key := rapid.StringOfN(rapid.RuneFrom([]rune(`a0é .*?|#@!:,<&"\/[]{}()`+"\n")), 0, 3, -1)
 	rapid.Check(t, func(t *rapid.T) {
 		object := rapid.MapOf(key, rapid.Int()).Draw(t, "object")

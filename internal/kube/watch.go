@@ -131,15 +131,16 @@ func (m *Mirror[T]) watch(ctx context.Context, from string) (string, error) {
 
 	socket := m.conn.replace(nil)
 	version, err := m.follow(stream, from, life, func() { silence.Reset(longestSilence) })
-	// An apiserver ends a watch that falls behind, as in a fleet's outage, when a list would cost the most.
-	// One that ends at once and has brought nothing is broken, and would spin.
-	hasWorked := older(from, version) || time.Since(began) > time.Second
+	// An apiserver ends a watch that falls behind, as in a fleet's outage. Listing again would add to that load.
+	canResume := older(from, version) || time.Since(began) > time.Second
 	switch why := context.Cause(stream); {
 	case errors.Is(why, errSilent):
 		// Whatever has swallowed this watch may swallow the next. A list cannot fail unnoticed.
 		m.conn.replace(socket)
 		return m.relist(ctx)
-	case errors.Is(why, errNoEcho), errors.Is(err, io.EOF) && hasWorked:
+	case errors.Is(why, errNoEcho), errors.Is(err, io.EOF) && canResume:
+		// A server that ends each watch after one event must not make us spin.
+		loop.Sleep(ctx, time.Until(began.Add(firstRetry)))
 		return version, nil
 	}
 	return version, err

@@ -59,14 +59,14 @@ func TestAMirrorListsAgainOnlyIfItsWatchBringsNoBookmarks(t *testing.T) {
 	}
 }
 
-func TestAWatchThatEndsAtOnceGoesOnWithoutAListOnlyIfItHasMovedOn(t *testing.T) {
-	const shortWatches = 3
+func TestAShortWatchIsResumedAfterAPauseIfItsVersionAdvanced(t *testing.T) {
+	const shortWatches = 3 // the next one stays open
 	for name, test := range map[string]struct {
-		step      int
+		increment int
 		wantLists int32
 	}{
-		"each brings a new version":    {step: 1, wantLists: 1},
-		"each brings the same version": {step: 0, wantLists: 1 + shortWatches},
+		"each brings a new version":    {increment: 1, wantLists: 1},
+		"each brings the same version": {increment: 0, wantLists: 1 + shortWatches},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAWatchThatEndsAtOnceGoesOnWithoutAListOnlyIfItHasMovedOn(t *testing.T) 
 						fmt.Fprint(reply, `{"metadata":{"resourceVersion":"1"},"items":[]}`)
 					case watches.Add(1) <= shortWatches:
 						from, _ := strconv.Atoi(query.Get("resourceVersion"))
-						fmt.Fprintf(reply, `{"type":"MODIFIED","object":{"metadata":{"name":"a","resourceVersion":"%d"}}}`, from+test.step)
+						fmt.Fprintf(reply, `{"type":"MODIFIED","object":{"metadata":{"name":"a","resourceVersion":"%d"}}}`, from+test.increment)
 					default:
 						<-req.Context().Done()
 						return nil, req.Context().Err()
@@ -93,6 +93,9 @@ func TestAWatchThatEndsAtOnceGoesOnWithoutAListOnlyIfItHasMovedOn(t *testing.T) 
 				ctx, stop := context.WithCancel(t.Context())
 				running.Go(func() { m.Run(ctx) })
 
+				if time.Sleep(firstRetry / 2); watches.Load() != 1 {
+					t.Errorf("%d watches were opened without a pause", watches.Load())
+				}
 				time.Sleep(10 * time.Second)
 				if lists.Load() != test.wantLists || watches.Load() != shortWatches+1 || m.Err() != nil {
 					t.Errorf("%d lists, %d watches, error %v; want %d lists and %d watches", lists.Load(), watches.Load(), m.Err(), test.wantLists, shortWatches+1)
