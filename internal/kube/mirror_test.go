@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -256,6 +257,50 @@ func TestMirrorWatchesAnewWhenItsWatchDoesNotShowOurWrite(t *testing.T) {
 	if watches.Load() != 2 {
 		t.Errorf("%d watches, want the one that works to be kept", watches.Load())
 	}
+}
+
+func TestMirrorMissesNothingAndListsOnceThoughEachWatchEndsAfterOneEvent(t *testing.T) {
+	r := newMirrorRig(t)
+	r.set("a", "1", "yes")
+	var (
+		lists   atomic.Int32
+		changed = make(chan struct{})
+	)
+	server := r.Interceptor(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
+		if !request.URL.Query().Has("watch") {
+			lists.Add(1)
+			apiserver.ServeHTTP(w, request)
+			return
+		}
+		select {
+		case <-changed:
+			r.relayFirstEvent(w, request)
+		case <-request.Context().Done():
+		}
+	})
+	m := r.run(r.User(controlplane.Everything()), server.URL)
+	r.set("b", "1", "yes")
+	r.delete("a")
+	r.set("c", "1", "yes")
+	r.set("b", "2", "yes")
+	close(changed)
+
+	harness.Eventually(t, has(m, "b=2 c=1"))
+	if lists.Load() != 1 {
+		t.Errorf("%d pages were listed, want only the first list's one", lists.Load())
+	}
+}
+
+// relayFirstEvent answers a watch with the first event that the apiserver has for it.
+func (r mirrorRig) relayFirstEvent(w http.ResponseWriter, watch *http.Request) {
+	stream, err := r.Client.CoreV1().RESTClient().Get().RequestURI(watch.URL.RequestURI()).SetHeader("Accept", "application/json").Stream(watch.Context())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	defer func() { _ = stream.Close() }()
+	event, _ := bufio.NewReader(stream).ReadBytes('\n') // there is none if the test ends first
+	_, _ = w.Write(event)
 }
 
 func TestMirrorOutlivesAPanic(t *testing.T) {
