@@ -44,19 +44,26 @@ func (p FieldPath) Each(message []byte, each func(value []byte) error) error {
 // eachField walks a message. The value is nil unless the field is a string or a message.
 func eachField(message []byte, each func(field protowire.Number, value []byte) error) error {
 	for len(message) > 0 {
-		field, wireType, n := protowire.ConsumeField(message)
-		if n < 0 {
+		field, wireType, tagSize := protowire.ConsumeTag(message)
+		if tagSize < 0 {
 			return errBadProtobuf
 		}
-		var value []byte
+		var (
+			value     []byte
+			valueSize int
+		)
 		if wireType == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(message)
-			value, _ = protowire.ConsumeBytes(message[tag:])
+			value, valueSize = protowire.ConsumeBytes(message[tagSize:])
+		} else {
+			valueSize = protowire.ConsumeFieldValue(field, wireType, message[tagSize:])
+		}
+		if valueSize < 0 {
+			return errBadProtobuf
 		}
 		if err := each(field, value); err != nil {
 			return err
 		}
-		message = message[n:]
+		message = message[tagSize+valueSize:]
 	}
 	return nil
 }

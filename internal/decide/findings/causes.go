@@ -140,6 +140,7 @@ func impliedFault(o Observation) evidence.Fault {
 	if oneLine(o.Message) != o.Message {
 		f.Details = []string{o.Message}
 	}
+	f.Parts = slices.Grow(f.Parts, len(o.Culprits))
 	for _, name := range o.Culprits {
 		f.Parts = append(f.Parts, evidence.Subject{Name: name})
 	}
@@ -156,6 +157,7 @@ func impliedFault(o Observation) evidence.Fault {
 	case kindNodeLeases:
 		f.Subject.Kind, f.FewNodes = evidence.Kubelets, o.State != model.Black
 		f.Stops = evidence.LiveNodes | evidence.NodeContact | evidence.PodHosting | evidence.EveryNode
+		f.Members = slices.Grow(f.Members, len(o.Evidence.SilentNodes))
 		for _, name := range o.Evidence.SilentNodes {
 			f.Members = append(f.Members, evidence.Member{Node: name})
 		}

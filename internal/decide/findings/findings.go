@@ -158,9 +158,7 @@ func render(vertices []*vertex, in Input) []Finding {
 			Probe: v.seenBy.Probe, Kind: v.seenBy.Kind, Since: v.Since,
 			Consequence: cmp.Or(v.Consequence, usual.consequence), Blocks: v.Blocks, Evidence: v.Details,
 		}
-		for _, part := range v.Parts {
-			f.Culprits = evidence.Union(f.Culprits, part.Path())
-		}
+		f.Culprits = pathsOf(v.Parts)
 		look, access := v.Look, in.Access
 		if look == nil {
 			look = usual.look
@@ -179,6 +177,15 @@ func render(vertices []*vertex, in Input) []Finding {
 		found = append(found, f)
 	}
 	return found
+}
+
+// pathsOf names each path once: subjects of two kinds may share one.
+func pathsOf(subjects []evidence.Subject) []string {
+	paths := make([]string, len(subjects))
+	for i, subject := range subjects {
+		paths[i] = subject.Path()
+	}
+	return evidence.Union(nil, paths...)
 }
 
 // unknowns returns a finding for each reason that keeps probes from seeing, and for each probe that sees only in part.

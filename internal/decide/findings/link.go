@@ -14,7 +14,7 @@ type cluster struct {
 	vertices []*vertex
 	// working is what some probe has seen work.
 	working evidence.Capability
-	// onsets has, for each vertex, what onsetsOf returns.
+	// onsets remembers what onsetsOf has returned.
 	onsets map[*vertex]map[string]time.Time
 }
 
@@ -29,7 +29,7 @@ func link(vertices []*vertex, working evidence.Capability) (roots []*vertex) {
 	// Of two that are equally sure, the one that needs the more basic thing is the effect.
 	slices.SortStableFunc(vertices, func(a, b *vertex) int { return cmp.Compare(bits.Len(uint(b.Needs)), bits.Len(uint(a.Needs))) })
 	for _, v := range vertices {
-		v.cause, v.via, v.effects, c.onsets[v] = nil, nil, nil, onsetsOf(v)
+		v.cause, v.via, v.effects = nil, nil, nil
 		if v.Repair == nil {
 			others = append(others, v)
 		} else {

@@ -77,7 +77,7 @@ func bySomeNode(e edge) bool {
 // bySameKubelets holds if some kubelet is silent in both, and the cause is no milder.
 func bySameKubelets(e edge) bool {
 	isShared := func(m evidence.Member) bool {
-		_, there := e.cluster.onsets[e.cause][m.Node]
+		_, there := e.cluster.onsetsOf(e.cause)[m.Node]
 		return there
 	}
 	return e.cause.Subject.Kind == evidence.Kubelets && (e.effect.Degraded || !e.cause.Degraded) && slices.ContainsFunc(e.effect.Members, isShared)
@@ -120,12 +120,15 @@ func (c *cluster) deprives(cause *vertex, lost evidence.Capability, m evidence.M
 	if len(cause.Members) == 0 {
 		return !cause.FewNodes
 	}
-	onset, there := c.onsets[cause][m.Node]
+	onset, there := c.onsetsOf(cause)[m.Node]
 	return there && (m.Since.IsZero() || !onset.After(m.Since.Add(noticeTime)))
 }
 
 // onsetsOf returns when a fault began on each of its nodes, and under the empty name when it began on any.
-func onsetsOf(v *vertex) map[string]time.Time {
+func (c *cluster) onsetsOf(v *vertex) map[string]time.Time {
+	if known := c.onsets[v]; known != nil {
+		return known
+	}
 	onsets := map[string]time.Time{}
 	for _, m := range v.Members {
 		for _, name := range []string{m.Node, ""} {
@@ -134,5 +137,6 @@ func onsetsOf(v *vertex) map[string]time.Time {
 			}
 		}
 	}
+	c.onsets[v] = onsets
 	return onsets
 }

@@ -157,7 +157,12 @@ const (
 )
 
 // Path is the name, after the namespace if there is one.
-func (s Subject) Path() string { return path.Join(s.Namespace, s.Name) }
+func (s Subject) Path() string {
+	if s.Namespace == "" {
+		return s.Name
+	}
+	return path.Join(s.Namespace, s.Name)
+}
 
 func (s Subject) String() string { return strings.TrimSpace(string(s.Kind) + " " + s.Path()) }
 
