@@ -8,15 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/model"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/show/report"
 	"github.com/blackwatch-dev/blackwatch/scaler"
 )
@@ -24,6 +24,8 @@ import (
 const (
 	eventQueue   = 1024
 	eventTimeout = 10 * time.Second
+	// eventDelay keeps an Event, and the access reviews before it, out of the way of the holds at later levels.
+	eventDelay = 2 * time.Second
 	// answerLife is how long an access review is believed, and silenceLife how long one that failed is not repeated.
 	answerLife  = 10 * time.Minute
 	silenceLife = 15 * time.Second
@@ -91,7 +93,9 @@ func (e *Events) Run(ctx context.Context) {
 		case now := <-sweep.C:
 			maps.DeleteFunc(e.answers, func(_ question, a answer) bool { return now.After(a.until) })
 		case next := <-e.queue:
-			e.write(ctx, *next)
+			if loop.Sleep(ctx, time.Until(next.action.Time.Add(eventDelay))) {
+				e.write(ctx, *next)
+			}
 		}
 	}
 }

@@ -6,12 +6,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/blackwatch-dev/blackwatch/internal/model"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 )
 
 func TestEventsNeverBlockAndLeaveADeadClusterAlone(t *testing.T) {
@@ -42,6 +41,27 @@ func TestEventsNeverBlockAndLeaveADeadClusterAlone(t *testing.T) {
 		want(1)
 		record(model.Done)
 		want(2)
+	})
+}
+
+func TestEventsWaitUntilTheHoldsAtLaterLevelsAreMade(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		asked := make(chan time.Time, 3)
+		events, acted := NewEvents(nil), time.Now()
+		for range cap(asked) {
+			conn := kube.Connect(func() (*rest.Config, error) {
+				asked <- time.Now()
+				return nil, errors.New("no kubeconfig")
+			}, kube.Options{})
+			events.Record(conn, corev1.ObjectReference{Namespace: "shop", Name: "web"}, "host-1", model.Action{Time: acted, Action: "hold", Outcome: model.Done})
+		}
+		go events.Run(t.Context())
+		// The delays do not add up.
+		for i := range cap(asked) {
+			if waited := (<-asked).Sub(acted); waited != eventDelay {
+				t.Errorf("Event %d waited %s, want %s", i, waited, eventDelay)
+			}
+		}
 	})
 }
 
