@@ -13,6 +13,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/internal/decide/leaseage"
 	"github.com/blackwatch-dev/blackwatch/internal/decide/policy"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
+	"github.com/blackwatch-dev/blackwatch/internal/loop"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/graceperiod"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
@@ -81,13 +82,15 @@ func (p *nodeLeases) Probe(ctx context.Context) Result {
 }
 
 func (p *nodeLeases) listLeasesAndRecount(ctx context.Context, step policy.NodeStep) (read policy.NodeReadings, err error) {
-	if step.ListLeases.RecountWithin == 0 {
-		read.Leases, err = p.listLeases(ctx, step)
-		return read, err
+	var background loop.Group
+	if query := step.ListLeases; query.RecountWithin > 0 {
+		background.Go(func() error {
+			read.Nodes, read.Requests = p.recount(ctx, query)
+			return nil
+		})
 	}
-	finishRecount := p.startRecount(ctx, step.ListLeases)
 	read.Leases, err = p.listLeases(ctx, step)
-	read.Nodes, read.Requests = finishRecount()
+	_ = background.Wait()
 	return read, err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
+	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
@@ -114,4 +115,27 @@ func TestUnderABacklogAHoldWaitsForOneListOfLeasesOnly(t *testing.T) {
 			t.Error("the look after the hold did not turn to the signing requests")
 		}
 	})
+}
+
+func TestTheNodesAreListedOnceMoreUnlessOtherTargetsFillTheLineJustAfter(t *testing.T) {
+	for count, wantRecount := range map[int]bool{0: true, 10: true, 100: false} {
+		inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
+			var others sync.WaitGroup
+			defer others.Wait()
+			shared := queue.NewShared()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			due := model.Earliest(c.stale(8), c.stale(1).Add(grace/5))
+			others.Go(func() {
+				time.Sleep(time.Until(due) + 5*time.Millisecond)
+				crowd(ctx, shared, &others, count, queue.Urgent)
+			})
+
+			result := c.until(ctx, Black, config.NodeLeasesProbe{}, nodelist.Options{Fleet: true, Queue: shared})
+			wantNow(t, result, due, "of 12 nodes")
+			if lists := c.requests["nodes"]; lists[len(lists)-1].Before(due) == wantRecount {
+				t.Errorf("beside %d other targets, the nodes were listed at %v for a hold at %s", count, lists, due)
+			}
+		})
+	}
 }

@@ -16,7 +16,11 @@ import (
 
 // This file has the reads of nodeLeases besides that of the Leases.
 
-const namespaceTimeout = 3 * time.Second
+const (
+	namespaceTimeout = 3 * time.Second
+	// timeToLineUp lets the targets that are due in one instant all reach the shared line. The first would find it empty.
+	timeToLineUp = 20 * time.Millisecond
+)
 
 var (
 	listRequests     = kube.Access{Verb: "list", Resource: nodelist.SigningRequests}
@@ -62,37 +66,28 @@ func (p *nodeLeases) listRequests(ctx context.Context, priority queue.Priority) 
 	return &policy.RequestList{ByNode: requests, Failure: readFailure(err)}
 }
 
-// startRecount lists the nodes in the background. It reads nothing if that would be in the way of a fleet's holds.
-func (p *nodeLeases) startRecount(ctx context.Context, query policy.LeaseQuery) (finish func() (*policy.NodeList, *policy.RequestList)) {
-	done, hasRoom := func() {}, true
-	if p.opts.Census.Fleet {
-		done, hasRoom = p.opts.Census.Queue.TryTurn(queue.Counting)
-	}
-	if !hasRoom {
-		return func() (*policy.NodeList, *policy.RequestList) { return nil, nil }
-	}
+// recount lists the nodes once more. It reads nothing if that would be in the way of a fleet's holds.
+func (p *nodeLeases) recount(ctx context.Context, query policy.LeaseQuery) (nodes *policy.NodeList, requests *policy.RequestList) {
 	ctx, cancel := context.WithTimeout(ctx, query.RecountWithin)
-	var (
-		lists    loop.Group
-		nodes    *policy.NodeList
-		requests *policy.RequestList
-	)
-	lists.Go(func() (err error) {
-		nodes, err = p.listNodes(ctx, queue.Urgent)
-		return err
-	})
+	defer cancel()
+	if p.opts.Census.Fleet {
+		loop.Sleep(ctx, timeToLineUp)
+		done, hasRoom := p.opts.Census.Queue.TryTurn(queue.Counting)
+		if !hasRoom {
+			return nil, nil
+		}
+		defer done()
+	}
+	var background loop.Group
 	if query.RecountRequests {
-		lists.Go(func() error {
+		background.Go(func() error {
 			requests = p.listRequests(ctx, queue.Urgent)
 			return nil
 		})
 	}
-	return func() (*policy.NodeList, *policy.RequestList) {
-		defer done()
-		defer cancel()
-		_ = lists.Wait() // each list says whether it failed
-		return nodes, requests
-	}
+	nodes, _ = p.listNodes(ctx, queue.Urgent) // each list says whether it failed
+	_ = background.Wait()
+	return nodes, requests
 }
 
 // diagnose lists the signing requests and asks the nodes, side by side.
