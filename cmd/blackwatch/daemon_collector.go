@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// calmGCPercent trades CPU, of which a calm daemon uses little, for memory.
-	calmGCPercent = 15
+	// calmGCPercent trades CPU, of which a calm daemon uses little, for memory. At 15, collecting is a third of a seed's CPU.
+	calmGCPercent = 20
 	// backlogGCPercent gives that CPU back while holds wait for it: being in time matters more than memory.
 	// At 40, a fleet of 1,000 can take over 300 MiB.
 	backlogGCPercent = 30

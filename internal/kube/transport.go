@@ -29,6 +29,8 @@ const (
 	smallestFrame = 16 << 10
 	// headerTable fits the headers that repeat. A larger one only fills up with audit IDs.
 	headerTable = 1 << 10
+	// http1Buffer is half of Go's default, and no limit. It fits the headers with a usual token, and large reads bypass it.
+	http1Buffer = 2 << 10
 	// streamWindow is how far a server may send ahead of what we read.
 	streamWindow = 256 << 10
 )
@@ -90,6 +92,7 @@ func useSmallBuffers(http1 bool) clienttransport.WrapperFunc {
 			inner.MaxResponseHeaderBytes = maxHeaders
 			if http1 {
 				inner.MaxIdleConnsPerHost = 1
+				inner.ReadBufferSize, inner.WriteBufferSize = http1Buffer, http1Buffer
 			}
 		}
 		return next
