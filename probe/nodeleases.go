@@ -90,7 +90,7 @@ func (p *nodeLeases) listLeasesAndRecount(ctx context.Context, step policy.NodeS
 		})
 	}
 	read.Leases, err = p.listLeases(ctx, step)
-	_ = background.Wait()
+	_ = background.Wait() // a recount that failed says so in read.Nodes
 	return read, err
 }
 

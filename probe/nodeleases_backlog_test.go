@@ -15,7 +15,6 @@ import (
 	"github.com/blackwatch-dev/blackwatch/config"
 	"github.com/blackwatch-dev/blackwatch/internal/kube"
 	"github.com/blackwatch-dev/blackwatch/internal/loop/queue"
-	"github.com/blackwatch-dev/blackwatch/internal/model"
 	"github.com/blackwatch-dev/blackwatch/internal/observe/nodelist"
 )
 
@@ -117,7 +116,8 @@ func TestUnderABacklogAHoldWaitsForOneListOfLeasesOnly(t *testing.T) {
 	})
 }
 
-func TestTheNodesAreListedOnceMoreUnlessOtherTargetsFillTheLineJustAfter(t *testing.T) {
+func TestARecountGivesWayToTargetsThatFallDueWithIt(t *testing.T) {
+	// The shared line has 32 slots.
 	for count, wantRecount := range map[int]bool{0: true, 10: true, 100: false} {
 		inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
 			var others sync.WaitGroup
@@ -125,7 +125,7 @@ func TestTheNodesAreListedOnceMoreUnlessOtherTargetsFillTheLineJustAfter(t *test
 			shared := queue.NewShared()
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			due := model.Earliest(c.stale(8), c.stale(1).Add(grace/5))
+			due := c.holdDue()
 			others.Go(func() {
 				time.Sleep(time.Until(due) + 5*time.Millisecond)
 				crowd(ctx, shared, &others, count, queue.Urgent)
@@ -133,8 +133,9 @@ func TestTheNodesAreListedOnceMoreUnlessOtherTargetsFillTheLineJustAfter(t *test
 
 			result := c.until(ctx, Black, config.NodeLeasesProbe{}, nodelist.Options{Fleet: true, Queue: shared})
 			wantNow(t, result, due, "of 12 nodes")
-			if lists := c.requests["nodes"]; lists[len(lists)-1].Before(due) == wantRecount {
-				t.Errorf("beside %d other targets, the nodes were listed at %v for a hold at %s", count, lists, due)
+			lists := c.requests["nodes"]
+			if recounted := !lists[len(lists)-1].Before(due); recounted != wantRecount {
+				t.Errorf("beside %d other targets, the nodes were listed at %v for a hold at %s; want a recount: %t", count, lists, due, wantRecount)
 			}
 		})
 	}

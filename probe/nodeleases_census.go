@@ -18,7 +18,8 @@ import (
 
 const (
 	namespaceTimeout = 3 * time.Second
-	// timeToLineUp lets the targets that are due in one instant all reach the shared line. The first would find it empty.
+	// timeToLineUp is the part of its time that a fleet's recount waits before it looks for a free slot. Otherwise the first
+	// of many targets that fall due together would find the line empty, and their lists would delay every hold behind them.
 	timeToLineUp = 20 * time.Millisecond
 )
 
@@ -71,13 +72,14 @@ func (p *nodeLeases) recount(ctx context.Context, query policy.LeaseQuery) (node
 	ctx, cancel := context.WithTimeout(ctx, query.RecountWithin)
 	defer cancel()
 	if p.opts.Census.Fleet {
-		loop.Sleep(ctx, timeToLineUp)
+		loop.Sleep(ctx, timeToLineUp) // if ctx ends meanwhile, the lists fail and say so
 		done, hasRoom := p.opts.Census.Queue.TryTurn(queue.Counting)
 		if !hasRoom {
 			return nil, nil
 		}
 		defer done()
 	}
+	// The lists are Urgent at their cluster, since a hold is waiting for them.
 	var background loop.Group
 	if query.RecountRequests {
 		background.Go(func() error {

@@ -109,6 +109,11 @@ func (c *zonedCluster) stale(n int) time.Time {
 	return times[n-1]
 }
 
+// holdDue is when 60% of the nodes are past the threshold, or the first of them is about to be given up.
+func (c *zonedCluster) holdDue() time.Time {
+	return model.Earliest(c.stale(8), c.stale(1).Add(grace/5))
+}
+
 func inEachPhase(t *testing.T, cut int, test func(*testing.T, *zonedCluster)) {
 	t.Helper()
 	for phase := range uint64(30) {
@@ -148,7 +153,7 @@ func TestAskingNeverMakesAHoldLate(t *testing.T) {
 		inEachPhase(t, 12, func(t *testing.T, c *zonedCluster) {
 			c.proxy = test.proxy
 			result := c.until(t.Context(), Black, config.NodeLeasesProbe{AskNodes: config.AskByProxy, RequireAlive: test.requireAlive}, nodelist.Options{})
-			wantNow(t, result, model.Earliest(c.stale(8), c.stale(1).Add(grace/5)), mention)
+			wantNow(t, result, c.holdDue(), mention)
 		})
 	}
 }
@@ -167,7 +172,7 @@ func TestNodesThatDoNotAnswerAreNeverBlackIfLifeIsRequired(t *testing.T) {
 func TestNodesThatGoJustBeforeTheThresholdCauseNoHold(t *testing.T) {
 	for _, fleet := range []bool{false, true} {
 		inEachPhase(t, 9, func(t *testing.T, c *zonedCluster) {
-			c.gone = model.Earliest(c.stale(8), c.stale(1).Add(grace/5)).Add(-time.Second)
+			c.gone = c.holdDue().Add(-time.Second)
 			if result := c.until(t.Context(), Black, config.NodeLeasesProbe{}, nodelist.Options{Fleet: fleet, Queue: queue.NewShared()}); result.State != Up {
 				t.Errorf("in a fleet: %t; %s: %s", fleet, result.State, result.Message)
 			}

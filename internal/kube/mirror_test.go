@@ -259,12 +259,13 @@ func TestMirrorWatchesAnewWhenItsWatchDoesNotShowOurWrite(t *testing.T) {
 	}
 }
 
-func TestMirrorMissesNothingAndListsOnceThoughEachWatchEndsAfterOneEvent(t *testing.T) {
+func TestMirrorResumesAnEndedWatchWithoutListingAgain(t *testing.T) {
 	r := newMirrorRig(t)
 	r.set("a", "1", "yes")
 	var (
-		lists   atomic.Int32
-		changed = make(chan struct{})
+		lists atomic.Int32
+		// Watches wait for allWritten, so that each has a next event at once and ends within a second.
+		allWritten = make(chan struct{})
 	)
 	server := r.Interceptor(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
 		if !request.URL.Query().Has("watch") {
@@ -273,7 +274,7 @@ func TestMirrorMissesNothingAndListsOnceThoughEachWatchEndsAfterOneEvent(t *test
 			return
 		}
 		select {
-		case <-changed:
+		case <-allWritten:
 			r.relayFirstEvent(w, request)
 		case <-request.Context().Done():
 		}
@@ -283,11 +284,11 @@ func TestMirrorMissesNothingAndListsOnceThoughEachWatchEndsAfterOneEvent(t *test
 	r.delete("a")
 	r.set("c", "1", "yes")
 	r.set("b", "2", "yes")
-	close(changed)
+	close(allWritten)
 
 	harness.Eventually(t, has(m, "b=2 c=1"))
 	if lists.Load() != 1 {
-		t.Errorf("%d pages were listed, want only the first list's one", lists.Load())
+		t.Errorf("listed %d times, want 1", lists.Load())
 	}
 }
 

@@ -179,7 +179,7 @@ func render(vertices []*vertex, in Input) []Finding {
 	return found
 }
 
-// pathsOf names each path once: subjects of two kinds may share one.
+// pathsOf returns the subjects' paths without repeats: a Service and a Deployment may have the same path.
 func pathsOf(subjects []evidence.Subject) []string {
 	paths := make([]string, len(subjects))
 	for i, subject := range subjects {

@@ -14,7 +14,7 @@ type cluster struct {
 	vertices []*vertex
 	// working is what some probe has seen work.
 	working evidence.Capability
-	// onsets remembers what onsetsOf has returned.
+	// onsets caches onsetsOf. It is filled on demand, since most vertices are never asked about.
 	onsets map[*vertex]map[string]time.Time
 }
 

@@ -159,7 +159,7 @@ const (
 // Path is the name, after the namespace if there is one.
 func (s Subject) Path() string {
 	if s.Namespace == "" {
-		return s.Name
+		return s.Name // path.Join would copy it
 	}
 	return path.Join(s.Namespace, s.Name)
 }

@@ -24,7 +24,8 @@ import (
 const (
 	eventQueue   = 1024
 	eventTimeout = 10 * time.Second
-	// eventDelay keeps an Event, and the access reviews before it, out of the way of the holds at later levels.
+	// eventDelay keeps an Event, and the access reviews before it, out of the way of the target's next holds. Each
+	// scaleDown.level waits up to a second for the one below it.
 	eventDelay = 2 * time.Second
 	// answerLife is how long an access review is believed, and silenceLife how long one that failed is not repeated.
 	answerLife  = 10 * time.Minute

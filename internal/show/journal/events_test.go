@@ -21,6 +21,7 @@ func TestEventsNeverBlockAndLeaveADeadClusterAlone(t *testing.T) {
 			return nil, errors.New("no kubeconfig")
 		}, kube.Options{})
 		events := NewEvents(nil)
+		// These actions have no time, so no eventDelay is left.
 		record := func(outcome model.Outcome) {
 			events.Record(dead, corev1.ObjectReference{Namespace: "shop", Name: "web"}, "host-1", model.Action{Action: "hold", Outcome: outcome})
 		}
@@ -44,11 +45,12 @@ func TestEventsNeverBlockAndLeaveADeadClusterAlone(t *testing.T) {
 	})
 }
 
-func TestEventsWaitUntilTheHoldsAtLaterLevelsAreMade(t *testing.T) {
+func TestEachEventWaitsFromItsOwnActionSoDelaysDoNotAddUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asked := make(chan time.Time, 3)
 		events, acted := NewEvents(nil), time.Now()
 		for range cap(asked) {
+			// A review that has failed is not repeated on the same connection.
 			conn := kube.Connect(func() (*rest.Config, error) {
 				asked <- time.Now()
 				return nil, errors.New("no kubeconfig")
@@ -56,7 +58,6 @@ func TestEventsWaitUntilTheHoldsAtLaterLevelsAreMade(t *testing.T) {
 			events.Record(conn, corev1.ObjectReference{Namespace: "shop", Name: "web"}, "host-1", model.Action{Time: acted, Action: "hold", Outcome: model.Done})
 		}
 		go events.Run(t.Context())
-		// The delays do not add up.
 		for i := range cap(asked) {
 			if waited := (<-asked).Sub(acted); waited != eventDelay {
 				t.Errorf("Event %d waited %s, want %s", i, waited, eventDelay)
